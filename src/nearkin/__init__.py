@@ -1,0 +1,33 @@
+"""k-nearest neighbours done properly: any table, a learned distance, exact search, and the rows that voted."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from nearkin.errors import NearkinError as NearkinError
+
+if TYPE_CHECKING:
+    from nearkin.search import Index as Index
+    from nearkin.search import distance as distance
+    from nearkin.tables import read as read
+
+__version__ = "0.1.0"
+
+# Names load on first use, so that `nearkin --help` pays for neither Numba nor Polars.
+_HOMES = {
+    "Index": "search",
+    "distance": "search",
+    "read": "tables",
+}
+
+__all__ = ["NearkinError", *_HOMES]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
+    globals()[name] = value = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})
