@@ -1,0 +1,25 @@
+"""Files and frames to typed columns, and back. Nothing here knows of distance."""
+
+from nearkin.atomic import check_writable
+from nearkin.tables.keeping import concat, from_bytes, to_bytes
+from nearkin.tables.loading import load_table, read
+from nearkin.tables.names import match_levels
+from nearkin.tables.options import ReadOptions
+from nearkin.tables.table import Format, Table
+from nearkin.tables.writing import check_output, printable, write
+
+__all__ = [
+    "Format",
+    "ReadOptions",
+    "Table",
+    "check_output",
+    "check_writable",
+    "concat",
+    "from_bytes",
+    "load_table",
+    "match_levels",
+    "printable",
+    "read",
+    "to_bytes",
+    "write",
+]
