@@ -1,0 +1,154 @@
+"""Work shared among threads. Kernels release the GIL, so plain threads are enough."""
+
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache, partial
+from numbers import Integral
+from queue import SimpleQueue
+from typing import Any, Generic, TypeVar
+
+from nearkin.errors import NearkinError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def usable(threads: int | None) -> int:
+    """How many threads to run: as many as were asked for, up to the processors that this process may use."""
+    processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    if threads is None:
+        return processors
+    if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
+        raise NearkinError(f"threads must be a whole number from 1 up, not {threads!r}. Leave it out to use them all.")
+    return min(int(threads), processors)
+
+
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:
+    """`function` of each item, in order, on at most `threads` threads, of which the caller's is one.
+
+    Ctrl-C is noticed between kernel calls, so keep those short. Nested calls divide the outer call's threads.
+    """
+    items = list(items)
+    if outer := _enclosing.get():
+        outer.raise_if_interrupted()
+        threads = min(threads, outer.share)
+    workers = min(threads, len(items))
+    if workers <= 1 and not outer:
+        return [function(item) for item in items]
+    job = _Job(function, items, threads // max(workers, 1), outer)
+    try:
+        _shared.start([partial(copy_context().run, job.help) for _ in range(workers - 1)])
+        job.work()
+        return job.finish()
+    except BaseException:
+        job.interrupted = True
+        raise
+
+
+class _Job(Generic[Item, Result]):
+    """Items that threads take in turn. The caller works too, and waits only for helpers that have begun, so a
+    busy pool slows a job but cannot block it."""
+
+    def __init__(self, function: Callable[[Item], Result], items: list[Item], share: int, outer: Any) -> None:
+        self.function, self.share, self.outer = function, share, outer
+        self.waiting = list(enumerate(items))[::-1]
+        self.results: list[Any] = [None] * len(items)
+        self.errors: dict[int, BaseException] = {}
+        self.helping: list[threading.Lock] = []
+        self.interrupted = False
+
+    def raise_if_interrupted(self) -> None:
+        if self.interrupted:
+            raise KeyboardInterrupt
+        if self.outer:
+            self.outer.raise_if_interrupted()
+
+    def work(self, caught: type[BaseException] = Exception) -> None:
+        token = _enclosing.set(self)
+        try:
+            while not self.errors:
+                try:
+                    place, item = self.waiting.pop()
+                except IndexError:
+                    return
+                try:
+                    self.raise_if_interrupted()
+                    self.results[place] = self.function(item)
+                except caught as error:
+                    self.errors[place] = error
+        finally:
+            _enclosing.reset(token)
+
+    def help(self) -> None:
+        with (busy := threading.Lock()):
+            self.helping.append(busy)
+            self.work(BaseException)
+
+    def finish(self) -> list[Result]:
+        for busy in self.helping:
+            with busy:
+                pass
+        if self.errors:
+            raise self.errors[min(self.errors)]  # The one that a single thread would have met.
+        return self.results
+
+
+class _Shared:
+    """What all calls in a process share: the helper threads, and the hold on BLAS."""
+
+    def __init__(self) -> None:
+        self.blas_limit: Any = None
+        self.reset()
+
+    def reset(self) -> None:
+        """Start afresh, as a forked child must: it has none of its parent's threads."""
+        self.lock = threading.Lock()
+        self.tasks: SimpleQueue[Callable[[], None]] = SimpleQueue()
+        self.helpers = self.blas_holders = 0
+
+    def start(self, tasks: list[Any]) -> None:
+        with self.lock:
+            while self.helpers < len(tasks):
+                threading.Thread(target=self.serve, name="nearkin", daemon=True).start()
+                self.helpers += 1
+        for task in tasks:
+            self.tasks.put(task)
+
+    def serve(self) -> None:
+        while True:
+            self.tasks.get()()
+
+
+_enclosing: ContextVar[_Job[Any, Any] | None] = ContextVar("enclosing", default=None)
+_shared = _Shared()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_shared.reset)
+
+
+@cache
+def _blas(with_scipy: bool) -> Any:
+    """The BLAS libraries in this process. Finding them is slow, so look again only once SciPy has brought its own."""
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@contextmanager
+def single_blas() -> Iterator[None]:
+    """Hold BLAS to one thread, so that `threads` is a true cap and sums do not vary with it."""
+    with _shared.lock:
+        if not _shared.blas_limit:
+            _shared.blas_limit = _blas("scipy.linalg" in sys.modules).limit(limits=1)
+        _shared.blas_holders += 1
+    try:
+        yield
+    finally:
+        with _shared.lock:
+            _shared.blas_holders = max(_shared.blas_holders - 1, 0)
+            if _shared.blas_limit and not _shared.blas_holders:
+                _shared.blas_limit.restore_original_limits()
+                _shared.blas_limit = None
