@@ -6,6 +6,10 @@ from typing import TYPE_CHECKING, Any
 from nearkin.errors import NearkinError as NearkinError
 
 if TYPE_CHECKING:
+    from nearkin.jobs.evaluation import evaluate as evaluate
+    from nearkin.model import Model as Model
+    from nearkin.model import fit as fit
+    from nearkin.model import load as load
     from nearkin.search import Index as Index
     from nearkin.search import distance as distance
     from nearkin.tables import read as read
@@ -15,6 +19,10 @@ __version__ = "0.1.0"
 # Names load on first use, so that `nearkin --help` pays for neither Numba nor Polars.
 _HOMES = {
     "Index": "search",
+    "Model": "model",
+    "evaluate": "jobs.evaluation",
+    "fit": "model",
+    "load": "model",
     "distance": "search",
     "read": "tables",
 }

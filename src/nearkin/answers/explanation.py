@@ -1,0 +1,147 @@
+"""One answer with its evidence: the rows that voted, and each column's share of their distances."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.space import Array, Space
+from nearkin.space.base import as_shares
+from nearkin.tables import Table
+from nearkin.wording import Grid, counted, figure, lines, percent
+
+_MOST_LISTED, _MOST_COMPARED, _MOST_COLUMNS = 10, 3, 8
+_SMALL_VOTE = 0.01
+
+
+@dataclass(frozen=True)
+class Neighbor:
+    row: int
+    distance: float
+    weight: float
+    """Its part of the vote. These sum to 1."""
+    target: Any
+    adjustment: float
+    """What a regression adds to `target`, for the ways in which the two rows differ."""
+    shares: dict[str, float] | None
+    """Each column's part of the distance, where the metric has parts."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation:
+    prediction: Any
+    confidence: float | None
+    interval: tuple[float, float] | None
+    unusual: bool
+    votes: pl.DataFrame
+    """`row`, `distance`, `weight`, `target` and `adjustment`, nearest first."""
+    target: str
+    warning: str | None
+    _space: Space
+    _known: Table
+    _asked: Table
+    _row: int
+
+    @cached_property
+    def neighbors(self) -> list[Neighbor]:
+        shares, columns = self._shares(), self._columns
+        return [
+            Neighbor(*vote, None if shares is None else dict(zip(columns, shares[place].tolist(), strict=True)))  # type: ignore[call-arg]
+            for place, vote in enumerate(self.votes.iter_rows())
+        ]
+
+    def to_frame(self) -> pl.DataFrame:
+        """`votes`, and a `share_COLUMN` for each column."""
+        if (shares := self._shares()) is None:
+            return self.votes
+        return self.votes.hstack(pl.DataFrame(shares, [f"share_{name}" for name in self._columns], orient="row"))
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        counting = set(self._space.columns)
+        return [name for name in self._known.frame.columns if name in counting]
+
+    def _terms(self, rows: Array) -> Array | None:
+        terms = self._space.terms(self._asked.frame[np.full(len(rows), self._row)], self._known.frame[rows])
+        places = {name: place for place, name in enumerate(self._space.columns)}
+        return None if terms is None else terms[:, [places[name] for name in self._columns]]
+
+    def _shares(self) -> Array | None:
+        return None if (terms := self._terms(self.votes["row"].to_numpy())) is None else as_shares(terms)
+
+    @property
+    def headline(self) -> str:
+        answer = f"{self.target}: {figure(self.prediction, 6)}"
+        if self.confidence is not None:
+            answer += f", with {percent(self.confidence)} of the vote"
+        elif self.interval and np.isfinite(self.interval).all():
+            answer += f", likely between {figure(self.interval[0])} and {figure(self.interval[1])}"
+        return answer + (". This row is unusual: it is far from every known row." if self.unusual else "")
+
+    def blocks(self, first_row: int = 0) -> Iterator[str | Grid]:
+        """The explanation as paragraphs and tables. Rows count from `first_row`."""
+        yield self.headline
+        weights = self.votes["weight"].to_numpy()
+        listed = len(weights)
+        if listed > _MOST_LISTED:
+            listed = int(np.clip((weights >= _SMALL_VOTE).sum(), _MOST_COMPARED, _MOST_LISTED - 1))
+        votes, adjusted = self.votes.head(listed), bool(self.votes["adjustment"].to_numpy().any())
+        yield Grid(
+            f"{counted(len(weights), 'known row')} voted",
+            ["row", self.target, *["adjustment"] * adjusted, "distance", "vote"],
+            [
+                [row + first_row, target, *[adjustment] * adjusted, distance, percent(weight)]
+                for row, distance, weight, target, adjustment in votes.iter_rows()
+            ],
+            self._tail(self.votes[listed:]),
+        )
+        compared = votes.head(listed if listed <= 5 else _MOST_COMPARED)
+        terms = self._terms(compared["row"].to_numpy())
+        for place, (row, distance, *_) in enumerate(compared.iter_rows()):
+            title = f"Row {row + first_row}, at distance {figure(distance)}"
+            yield self._comparison(title, row, None if terms is None else terms[place])
+        if self.warning:
+            yield self.warning
+
+    def _tail(self, votes: pl.DataFrame) -> str:
+        if votes.is_empty():
+            return ""
+        weights, text = votes["weight"].to_numpy(), f"and {counted(len(votes), 'more row')}"
+        if self.confidence is None:
+            mean = np.average((votes["target"] + votes["adjustment"]).to_numpy(), weights=weights)
+            return f"{text} with {percent(weights.sum())} of the vote, for {figure(mean)} on average"
+        classes = votes.group_by("target", maintain_order=True).agg(pl.sum("weight")).sort("weight", descending=True)
+        parts = [f"{percent(weight)} for {label}" for label, weight in classes.head(4).iter_rows()]
+        return f"{text}: {', '.join(parts)}{', ...' if len(classes) > 4 else ''}"
+
+    def _comparison(self, title: str, row: int, terms: Array | None) -> Grid:
+        asked, known = self._asked, self._known
+        order = np.arange(len(self._columns)) if terms is None else np.argsort(-terms, kind="stable")
+        shown, rest, body = order[:_MOST_COLUMNS], order[_MOST_COLUMNS:], []
+        for place in shown:
+            name = self._columns[place]
+            cells = [asked.cells[name][self._row], known.cells[name][row]]
+            body.append([name, *cells, _difference(asked.frame[name][self._row], known.frame[name][row])])
+            if terms is not None:
+                body[-1] += [terms[place], percent(terms[place] / (terms.sum() or 1))]
+        footer = f"and {counted(len(rest), 'more column')}" if len(rest) else ""
+        if footer and terms is not None:
+            footer += f" with {percent(terms[rest].sum() / (terms.sum() or 1))} of the distance"
+        header = ["column", "this row", "known row", "difference", "term", "share"]
+        return Grid(title, header[: len(body[0])], body, footer)
+
+    def __repr__(self) -> str:
+        return lines(self.blocks())
+
+
+def _difference(ours: Any, theirs: Any) -> Any:
+    if ours is None or theirs is None:
+        return "same" if ours is theirs else "gap"
+    if isinstance(ours, str | bool):
+        return "same" if ours == theirs else "differs"
+    if isinstance(ours, int | float):
+        return ours - theirs
+    return f"{figure((pl.Series([ours]).dt.epoch('s') - pl.Series([theirs]).dt.epoch('s'))[0] / 86_400)} days"

@@ -1,0 +1,162 @@
+"""The known rows as voters, and which of them are near enough to vote.
+
+Rows that share a place (and a class) are searched and counted as one group, so a table of a few categories, with
+thousands of rows tied at every distance, costs no more than its distinct rows.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from nearkin.search import identical_rows
+from nearkin.space import Array, Metric, Points
+
+TIE = 1e-9  # Distances or votes this close, relatively, are equal but for rounding.
+_BALLOTS_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Targets:
+    """What each known row votes for, and how strongly."""
+
+    values: Array
+    """Numbers, or class codes from 0. The lower code wins a vote that nothing else decides."""
+    classes: int
+    """0 for a regression."""
+    copies: Array
+    """How many of the k places the row takes."""
+    mass: Array
+    """Its copies, times the emphasis on its class."""
+
+    def take(self, rows: Any) -> "Targets":
+        return Targets(self.values[rows], self.classes, self.copies[rows], self.mass[rows])
+
+
+@dataclass(frozen=True)
+class Ballots:
+    """For some of the rows asked, the nearest groups, nearest first."""
+
+    asked: Array
+    selves: Array
+    """Which voter each row is, or -1."""
+    trend: Array
+    groups: Array
+    """This and the rest are rows asked x groups."""
+    distances: Array
+    copies: Array
+    mass: Array
+    values: Array
+    """The group's class, or the mean of its targets."""
+    variances: Array
+    """Of its targets."""
+    gaps: Array
+    """The trend at the row asked, less that at the group."""
+
+    def take(self, rows: Any = slice(None), groups: int | None = None) -> "Ballots":
+        parts = (getattr(self, part.name) for part in fields(self))
+        return Ballots(*(part[rows] if part.ndim == 1 else part[rows, :groups] for part in parts))
+
+    @cached_property
+    def places_taken(self) -> Array:
+        return np.cumsum(self.copies, axis=1)
+
+    def edge(self, k: float) -> Array:
+        """The distance of the k-th place, as a column; or of the last, if there are fewer."""
+        last = np.minimum((self.places_taken < k * (1 - TIE)).sum(axis=1), self.distances.shape[1] - 1)
+        return np.take_along_axis(self.distances, last[:, None], axis=1)
+
+    @cached_property
+    def nearest(self) -> Array:
+        """The distance of the nearest voter, as a column."""
+        return self.edge(np.finfo(float).tiny)
+
+
+class Voters:
+    def __init__(
+        self, points: Points, targets: Targets, metric: Metric, threads: int, ranks: Array | None = None
+    ) -> None:
+        """With `ranks`, rows are not grouped, and equal distances go by rank."""
+        self.targets, self.trend, self._metric, self._ranked = targets, points.trend, metric, ranks is not None
+        if ranks is not None:
+            first = np.argsort(ranks)
+            self._group = np.argsort(first)
+        elif metric.name in ("mahalanobis", "seuclidean"):  # These take their parameters from every row.
+            first = self._group = np.arange(len(points))
+        else:
+            first, self._group = identical_rows(points.vectors)
+            if targets.classes and len(first) < len(points):
+                keys = self._group * targets.classes + targets.values
+                _, first, self._group = np.unique(keys, return_index=True, return_inverse=True)
+        every_row = len(first) == len(points) and (np.diff(first) > 0).all()
+        self._index = metric.index(points.vectors if every_row else points.vectors[first], threads)
+        self._rows = np.bincount(self._group)
+        self._copies, self._mass = self._sum(targets.copies), self._sum(targets.mass)
+        # Sums of steps from the group's first target, which are exact where the targets agree.
+        self._origin = targets.values[first]
+        self._steps = targets.values - self._origin[self._group]
+        self._sums = [self._sum(targets.mass * term) for term in (self._steps, self._steps**2, self.trend)]
+
+    def _sum(self, values: Array) -> Array:
+        return np.bincount(self._group, values)
+
+    def ballots(self, points: Points, k: float, selves: Array | None = None) -> Iterator[Ballots]:
+        """Every group within the k-th place of each row, ties included, in batches and in no set order.
+
+        `selves` says which voter each row is, and that one is left out.
+        """
+        asked, width = np.arange(len(points)), int(np.ceil(k / max(1, self._copies.min()))) + 2
+        while len(asked):
+            width, unsettled = min(width, len(self._index)), []
+            step = max(1, _BALLOTS_AT_ONCE // max(width, self.targets.classes))
+            for start in range(0, len(asked), step):
+                ballots = self._search(points, asked[start : start + step], width, selves)
+                settled = ballots.places_taken[:, -1] >= k * (1 - TIE)
+                if not self._ranked:
+                    settled &= ballots.distances[:, -1] > ballots.edge(k)[:, 0] * (1 + TIE)
+                if width == len(self._index) or settled.all():
+                    yield ballots
+                    continue
+                unsettled.append(ballots.asked[~settled])
+                if settled.any():
+                    yield ballots.take(settled)
+            asked, width = np.concatenate([asked[:0], *unsettled]), 3 * width
+
+    def _search(self, points: Points, asked: Array, width: int, selves: Array | None) -> Ballots:
+        points = points.take(asked)
+        distances, groups = self._index.search(points.vectors, width)
+        distances = points.lengthened(distances, self._metric)
+        copies, mass, blank = self._copies[groups], self._mass[groups], np.broadcast_to(0.0, groups.shape)
+        sums = [] if self.targets.classes else [total[groups] for total in self._sums]
+        if selves is not None:
+            at = np.nonzero(groups == self._group[selves[asked], None])
+            own = selves[asked[at[0]]]
+            others, step = self._rows[groups[at]] > 1, self._steps[own]
+            copies[at] = others * (copies[at] - self.targets.copies[own])
+            mass[at] = others * (mass[at] - self.targets.mass[own])
+            for total, term in zip(sums, (step, step**2, self.trend[own]), strict=False):
+                total[at] -= self.targets.mass[own] * term
+        who = np.full(len(asked), -1) if selves is None else selves[asked]
+        ballots = Ballots(asked, who, points.trend, groups, distances, copies, mass, self._origin[groups], blank, blank)
+        if self.targets.classes:
+            return ballots
+        step, square, trend = (total / np.where(mass > 0, mass, np.inf) for total in sums)
+        variances, gaps = (square - step**2).clip(0), points.trend[:, None] - trend
+        return replace(ballots, values=ballots.values + step, variances=variances, gaps=gaps)
+
+    def members(self, ballots: Ballots, row: int, weights: Array) -> tuple[Array, Array, Array, Array]:
+        """One row's vote, voter by voter: who, how far, with what part of their group's `weights`, and the gap."""
+        voting = np.flatnonzero(weights)
+        groups, (by_group, starts) = ballots.groups[row, voting], self._by_group
+        sizes = self._rows[groups]
+        places = np.repeat(voting, sizes)
+        members = by_group[np.arange(len(places)) + np.repeat(starts[groups] - (np.cumsum(sizes) - sizes), sizes)]
+        members, places = (part[members != ballots.selves[row]] for part in (members, places))
+        parts = weights[places] * self.targets.mass[members] / ballots.mass[row, places]
+        return members, ballots.distances[row, places], parts, ballots.trend[row] - self.trend[members]
+
+    @cached_property
+    def _by_group(self) -> tuple[Array, Array]:
+        return np.argsort(self._group, kind="stable"), np.cumsum(self._rows) - self._rows

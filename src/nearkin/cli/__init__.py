@@ -1,0 +1,44 @@
+"""The command line. A command parses, makes one library call, and prints.
+
+Nothing here imports the library until a command runs, so that `--help` is instant.
+"""
+
+from typing import Any
+
+import click
+
+import nearkin
+from nearkin.cli import models, rows
+from nearkin.cli.console import reporting, say
+from nearkin.errors import NearkinError
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with reporting():
+                return super().invoke(ctx)
+        except NearkinError as error:
+            say(f"Error: {error}")
+            ctx.exit(2)
+        except MemoryError:
+            say("Error: there is not enough memory for this job.")
+            ctx.exit(1)
+
+
+@click.group(
+    "nearkin",
+    cls=_Commands,
+    commands=[rows.predict, rows.explain, rows.neighbors, models.fit, models.inspect, models.evaluate],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+@click.version_option(nearkin.__version__, prog_name="nearkin")
+def main() -> None:
+    """Which known rows is a new row most like, so what is it, and why?
+
+    KNOWN is a table (CSV, TSV, Excel, Parquet or JSON Lines; - for standard input) or a saved model. On a terminal a
+    result is a readable table; piped, it is CSV. Rows count from 1.
+    """

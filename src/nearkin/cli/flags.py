@@ -1,0 +1,77 @@
+"""The library's options as flags."""
+
+import os
+from collections.abc import Callable
+from dataclasses import Field, fields
+from typing import Any, TypeVar
+
+import click
+
+from nearkin.options import Options, ReadOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+
+def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return decorate
+
+
+def pairs(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
+    """NAME=VALUE flags as a dict."""
+    parsed: dict[str, Any] = {}
+    for pair in given:
+        name, equals, value = pair.partition("=")
+        if not equals:
+            raise click.BadParameter(f"{pair!r} is not COLUMN=VALUE.")
+        parsed[name] = value
+        if flag.name == "column_weights":
+            parsed[name] = click.FLOAT(value, flag, context)
+        elif flag.name == "kinds" and "," in value:
+            parsed[name] = [level.strip() for level in value.split(",")]
+    return parsed or None
+
+
+def _count(context: click.Context, flag: click.Parameter, given: str | None) -> Any:
+    value = given if given in (None, "auto") else click.IntRange(min=1)(given, flag, context)
+    if flag.name == "threads" and isinstance(value, int):
+        os.environ["POLARS_MAX_THREADS"] = str(value)  # Polars reads this once, when it is imported.
+    return value
+
+
+_FORMS: dict[str, dict[str, Any]] = {
+    "count": {"callback": _count, "metavar": "N"},
+    "number": {"type": float, "metavar": "X"},
+    "switch": {"is_flag": True},
+    "names": {"multiple": True, "metavar": "COLUMN,...", "callback": lambda _, __, names: list(names) or None},
+    "pairs": {"multiple": True, "metavar": "COLUMN=VALUE", "callback": pairs},
+}
+
+
+def _flag(option: Field[Any]) -> Any:
+    settings = _FORMS.get(option.metadata.get("form", ""), {})
+    if choices := option.metadata["choices"]:
+        settings = {"type": click.Choice(choices)}
+    return click.option(f"--{option.name.replace('_', '-')}", default=None, help=option.metadata["help"], **settings)
+
+
+def options(*, without: tuple[str, ...] = ()) -> Any:
+    """A flag for each option of a fit and of reading. One that is not given arrives as None."""
+    return together(*(_flag(option) for option in fields(Options) + fields(ReadOptions) if option.name not in without))
+
+
+known = click.argument("known")
+target = click.option("--target", "-t", metavar="COLUMN", help="The column to predict.")
+new_rows = together(
+    click.argument("new", required=False),
+    click.option("--set", "typed", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="Type a new row in."),
+    click.option("--new-sheet", metavar="SHEET", help="The Excel sheet that holds the new rows."),
+)
+output = together(
+    click.option("--output", "-o", metavar="FILE", help="Write .csv, .tsv, .xlsx, .parquet or .jsonl."),
+    click.option("--text", is_flag=True, help="Print the readable form, even when piped."),
+)

@@ -1,0 +1,82 @@
+"""Gradient descent on the soft leave-one-out vote, as in neighbourhood components analysis.
+
+Each step looks at one batch of rows, so neither its time nor its memory grows with the table.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nearkin.answers import Targets
+from nearkin.feedback import Advance
+from nearkin.learn.network import HIDDEN, Lesson, Network, Numbers
+from nearkin.learn.start import Start
+from nearkin.space import Array
+from nearkin.space.slots import Places, first_slots
+
+_CANDIDATES, _ASKED = 768, 256
+_DROPOUT = 0.1
+_WARM_UP = 8
+f32 = np.float32
+
+
+def steps_for(rows: int) -> int:
+    return int(np.clip(3.2 * np.sqrt(rows), 60, 600))
+
+
+def occupancy(starts: Sequence[Start], places: Places) -> Array:
+    """The share of the rows that each slot holds."""
+    size = first_slots([start.axis for start in starts])[-1] + 1
+    slots, fractions = places.slots[:20_000].ravel(), places.fractions[:20_000].ravel().clip(0, 1)
+    return (
+        (np.bincount(slots, 1 - fractions, size) + np.bincount(slots + 1, fractions, size)) * len(starts) / len(slots)
+    )
+
+
+def descend(
+    starts: Sequence[Start], places: Places, targets: Targets, rows: Array, seed: int, advance: Advance
+) -> Lesson:
+    """Learn from `rows`, by Adam with a cosine schedule. A regression's targets come standardised."""
+    rng = np.random.default_rng(seed)
+    network = Network(starts, targets.classes, occupancy(starts, places), rng)
+    targets = replace(targets, mass=(targets.mass / targets.mass.mean()).astype(f32))
+    (flat, gradient), rates = network.blank(), _rates(network)
+    momentum, power = np.zeros((2, len(flat)), f32)
+    size, steps = min(len(rows), _CANDIDATES), steps_for(len(rows))
+    # Random numbers are slow, so each step takes another window onto one mask.
+    kept = ((rng.random((size + 256, HIDDEN)) > _DROPOUT) / (1 - _DROPOUT)).astype(f32)
+    for step in range(1, steps + 1):
+        batch, window = rows[rng.choice(len(rows), size, replace=False)], kept[rng.integers(256) :][:size]
+        network.gradient(places.take(batch), targets.take(batch), min(size, _ASKED), window, gradient)
+        _add_priors(network, gradient, 2 / len(rows))
+        momentum += 0.1 * (flat - momentum)
+        power += 0.05 * (flat * flat - power)
+        pace = min(1, step / _WARM_UP) * (1 + np.cos(np.pi * step / steps)) / 2
+        unbiased = np.sqrt(1 - 0.95**step) / (1 - 0.9**step)
+        network.flat -= f32(pace * unbiased) * rates * momentum / np.sqrt(power + 1e-14)
+        advance(1)
+    return network.lesson()
+
+
+def _rates(network: Network) -> Array:
+    flat, rates = network.blank()
+    flat[:] = 0.02
+    rates.bends[:] = 0.04 * network.pace
+    rates.weights[:] = rates.gates[:] = rates.sharpness[:] = 0.08
+    rates.inward[:] *= np.sqrt(10 / len(network.widths))  # The more inputs a unit sums, the less each may move.
+    rates.direct[:] *= 0.5 * np.sqrt(10 / len(network.widths))
+    return flat
+
+
+def _add_priors(network: Network, gradient: Numbers, strength: float) -> None:
+    """Pull towards the start. The pull fades as rows grow, and has heavy tails, so that a real threshold can be
+    sharp and a useless column can vanish."""
+    numbers = network.numbers
+    stiffness = np.where(network.on_line, f32(15 * strength), f32(7.5 * strength)) / network.pace
+    gradient.bends[:] += stiffness * numbers.bends / np.sqrt(1 + 25 * numbers.bends**2 / network.pace)
+    gradient.weights[:] += 2 * strength * numbers.weights / (1 + numbers.weights**2)
+    gradient.gates[:] += 2 * strength * numbers.gates / (1 + numbers.gates**2)
+    gradient.inward[:] += strength * numbers.inward
+    gradient.outward[:] += strength * numbers.outward
+    gradient.direct[:] += 3 * strength * numbers.direct

@@ -1,0 +1,108 @@
+"""Rules of voting, tried on held-out rows. One search serves every k and every weighting."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.answers import Ballots, Rule, Targets, Trust, Vote
+from nearkin.answers.voters import TIE
+
+_SHARPNESS = (0, 0.5, 1, 1.5, 2.2, 3.2, 4.6, 6.6, 10, 15, 25, 50)  # Over the typical depth of a neighbourhood.
+_FEWEST_FOR_FADING = 20  # Rows. With fewer, a better score is luck, and a plain vote is easier to follow.
+_NEARLY = 1.002  # Of two k whose losses are this close, the smaller makes the shorter explanation.
+
+
+class Score(NamedTuple):
+    rule: Rule
+    loss: float
+    """The Brier score, or the mean squared error over the targets' variance."""
+    error: float
+    """The share of wrong labels, or the root mean squared error."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Ballots for held-out rows, each batch with those rows' true targets."""
+
+    batches: list[tuple[Ballots, Targets]]
+
+    @classmethod
+    def of(cls, batches: Iterable[Ballots], targets: Targets) -> "Trial":
+        """The batches' `asked` are places in `targets`. Those of one width are joined, to be voted on at once."""
+        by_width: dict[int, list[Ballots]] = {}
+        for ballots in batches:
+            by_width.setdefault(ballots.distances.shape[1], []).append(ballots)
+        joined = [
+            Ballots(*(np.concatenate([getattr(ballots, part.name) for ballots in alike]) for part in fields(Ballots)))
+            for _, alike in sorted(by_width.items())
+        ]
+        return cls([(ballots, targets.take(ballots.asked)) for ballots in joined])
+
+    def within(self, k: int) -> "Trial":
+        """Without the groups that lie beyond every row's k-th place."""
+        return Trial(
+            [
+                (ballots.take(groups=(ballots.distances <= ballots.edge(k) * (1 + TIE)).any(axis=0).sum()), truths)
+                for ballots, truths in self.batches
+            ]
+        )
+
+    def _votes(self, rule: Rule) -> list[Vote]:
+        return [Vote(ballots, rule, truths.classes) for ballots, truths in self.batches]
+
+    def score(self, rule: Rule) -> Score:
+        """With the best `adjust` filled in."""
+        votes = self._votes(rule)
+        truths = np.concatenate([truths.values for _, truths in self.batches])
+        mass = np.concatenate([truths.mass for _, truths in self.batches])
+        mass = mass / mass.sum()
+        if votes[0].classes:
+            shares, winners = np.vstack([v.shares for v in votes]), np.concatenate([v.winners for v in votes])
+            shares[np.arange(len(truths)), truths] -= 1
+            return Score(rule, _settled(mass @ np.vecdot(shares, shares)), _settled(mass @ (winners != truths)))
+        misses, gaps = truths - np.concatenate([v.unadjusted for v in votes]), np.concatenate([v.gap for v in votes])
+        adjust = round(float(np.clip(mass @ (misses * gaps) / (mass @ gaps**2 or 1), 0, 1)), 2)
+        squared, variance = mass @ (misses - adjust * gaps) ** 2, mass @ (truths - mass @ truths) ** 2
+        return Score(replace(rule, adjust=adjust), _settled(squared / (variance or 1)), float(np.sqrt(squared)))
+
+    def best_weights(self, rule: Rule, weights: str) -> Score:
+        """`rule` with the given weights or, for `auto`, with the fading that is best calibrated."""
+        if weights != "auto":
+            return self.score(replace(rule, weights=weights))
+        trial = self.within(rule.k)
+        depths = np.concatenate([(ballots.edge(rule.k) - ballots.nearest)[:, 0] for ballots, _ in trial.batches])
+        best = trial.score(rule)
+        if len(depths) < _FEWEST_FOR_FADING or not depths.any():
+            return best
+        depth, worse = float(np.median(depths[depths > 0])), 0
+        for sharpness in _SHARPNESS[1:]:
+            score = trial.score(replace(rule, weights="fading", sharpness=sharpness / depth))
+            best, worse = (score, 0) if score.loss < best.loss else (best, worse + 1)
+            if worse == 2:
+                break
+        return best
+
+    def curve(self, rule: Rule, ks: Iterable[int]) -> list[Score]:
+        scores, trial = [], self
+        for k in sorted(ks, reverse=True):
+            trial = trial.within(k)
+            scores.append(trial.score(replace(rule, k=k)))
+        return scores[::-1]
+
+    def trust(self, rule: Rule) -> Trust:
+        return Trust.of(self._votes(rule), [truths.values for _, truths in self.batches])
+
+
+def best_k(curve: list[Score], classify: bool) -> Score:
+    """A tuned fading is judged by its calibration; a textbook vote, as in the textbooks, by its errors."""
+    if curve[0].rule.weights != "fading":
+        return min(curve, key=lambda score: (score.error if classify else 0, score.loss))
+    least = min(score.loss for score in curve)
+    return next(score for score in curve if score.loss <= least * _NEARLY + 1e-5)
+
+
+def _settled(loss: float) -> float:
+    """Without the last digits, which depend on units and must not decide between equals."""
+    return round(float(loss), 7)

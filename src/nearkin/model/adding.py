@@ -1,0 +1,47 @@
+"""More known rows, under the same distance."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import NearkinError
+from nearkin.model.fitting import Fit
+from nearkin.model.request import Request
+from nearkin.model.target import with_column
+from nearkin.tables import Table, concat, load_table
+
+
+def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights: Any) -> tuple[Request, Fit]:
+    """`target` and `row_weights` are arrays, for rows that lack those columns."""
+    weights = request.options.row_weights
+    if weights is not None and row_weights is None and weights not in more.formats:
+        row_weights = np.ones(len(more))
+    for values, name, what in ((target, request.target, "target"), (row_weights, weights, "row_weights")):
+        if values is not None:
+            if name is None:
+                raise NearkinError(f"This model was fitted without {what}, so added rows cannot have any.")
+            more, _ = with_column(more, values.to_numpy() if hasattr(values, "to_numpy") else values, name, what)
+    more = load_table(more, formats=request.table.formats)
+    more.require([*fit.space.columns, *filter(None, [request.target])])
+    if not len(more):
+        return request, fit
+    before, request = len(request.table), replace(request, table=concat(request.table, more))
+    table = request.table
+    added = before + replace(request, table=table.take(slice(before, None))).known_rows()
+    frame = table.frame[added]
+    fit.space.encode(frame)  # Any error in the rows is raised now, while the model is still whole.
+    fit = replace(fit, rows=np.r_[fit.rows, added], space=fit.space.widened(frame))
+    if fit.target is None or fit.choice is None:
+        return request, fit
+    goal, rule = fit.target, fit.choice.rule
+    if goal.task == "classify":
+        unseen = added[goal.column.codes(frame, goal.levels(table)) == len(goal.examples)]
+        goal = goal.with_classes(table, unseen, goal.column.levels(table.frame[unseen]))
+        if rule.ties == "first":
+            goal = replace(goal, examples=goal.examples[goal.in_label_order(table)])
+    else:
+        values = goal.column.numbers(frame)
+        rule = replace(rule, lowest=min(rule.lowest, values.min()), highest=max(rule.highest, values.max()))
+    fold_spaces = [space.widened(frame) for space in fit.choice.fold_spaces]
+    return request, replace(fit, target=goal, choice=replace(fit.choice, rule=rule, fold_spaces=fold_spaces))

@@ -1,0 +1,117 @@
+"""From a table to a model."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nearkin.answers import Voters
+from nearkin.answers.voters import TIE
+from nearkin.errors import NearkinError
+from nearkin.feedback import note
+from nearkin.learn import Choice, Known, Order, canonical_order, choose, giveaways
+from nearkin.model.request import Request
+from nearkin.model.target import Target
+from nearkin.space import Array, Column, FixedSpace, Metric, Space
+from nearkin.space.columns import spelled
+from nearkin.space.fixed import Scaled
+from nearkin.threads import single_blas, usable
+from nearkin.wording import counted, percent
+
+
+@dataclass(frozen=True)
+class Fit:
+    """Everything that a fit decided. With the request, it is all that a saved model holds."""
+
+    rows: Array
+    """The known rows' numbers in the table; in canonical order, where there is a target."""
+    space: Space
+    left_out: dict[str, str]
+    target: Target | None = None
+    choice: Choice | None = None
+    warning: str | None = None
+    """What every explanation should say."""
+
+    def known(self, request: Request) -> Known:
+        assert self.target is not None
+        return _known(request, self.rows, self.target, self.space.columns)
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What there is to learn from, and to learn."""
+
+    columns: list[Column]
+    left_out: dict[str, str]
+    target: Target
+    order: Order
+    known: Known
+
+    @classmethod
+    def of(cls, request: Request, divider: Column | None = None) -> "Problem":
+        """`divider` is a further column that tells rows apart."""
+        table, options, rows = request.table, request.options, request.known_rows()
+        target = Target(request.target_column(rows), np.zeros(0, np.int64), request.from_file)
+        columns, left_out = request.columns(rows)
+        weights = options.row_weights and Column(options.row_weights, "number")
+        telling = {column.name: column for column in (divider, weights, *columns, target.column) if column}
+        order = canonical_order(list(telling.values()), table.frame[rows, list(telling)], usable(options.threads))
+        rows = rows[order.rows]
+        if target.task == "classify":
+            levels = order.levels[target.name]
+            if options.ties == "first":
+                levels = spelled(table.frame[target.name][rows].unique().sort()).to_list()
+            target = target.with_classes(table, rows, levels)
+        what = f"one of {counted(len(target.examples), 'class')}" if len(target.examples) else "an amount"
+        note(f"Predicting {target.name!r} as {what} ({target.task}), from {counted(len(rows), 'known row')}.")
+        known = _known(request, rows, target, [column.name for column in columns])
+        for name in giveaways(known, columns):
+            note(
+                f"Column {name!r} alone all but gives {target.name!r} away. If it is not known before the answer is, "
+                "leave it out with --ignore (ignore=).",
+                warn=True,
+            )
+        return cls(columns, left_out, target, order, known)
+
+
+def fitted(request: Request) -> tuple[Fit, Voters | None]:
+    options = request.options
+    if request.target is None:
+        columns, left_out = request.columns(rows := request.known_rows())
+        plain = FixedSpace.fit(columns, request.table.frame[rows], request.scale, Metric(options.metric, options.p))
+        return Fit(rows, plain, left_out, warning=_drowning(plain, request.table.frame)), None
+    problem = Problem.of(request)
+    known = problem.known
+    if options.k != "auto" and int(options.k) > known.targets.copies.sum() * (1 + TIE):
+        raise NearkinError(f"k is {options.k}, but {request.table.name} has only {counted(len(known), 'known row')}.")
+    with single_blas():
+        space, choice, voters = choose(known, problem.columns, problem.order, request.scale, options)
+    note(f"Distance: {described(space)}. k = {choice.rule.k}, with {choice.rule.weights} weights.")
+    return Fit(known.rows, space, problem.left_out, problem.target, choice, _drowning(space, known.frame)), voters
+
+
+def _known(request: Request, rows: Array, target: Target, columns: list[str]) -> Known:
+    targets = target.of_rows(request.table, rows, request.copies(), request.options.balance)
+    return Known(request.table.frame[:, columns][rows], targets, rows)
+
+
+def described(space: Space) -> str:
+    if not isinstance(space, FixedSpace):
+        return "learned from the target"
+    metric = getattr(space.metric.name, "__name__", space.metric.name)
+    return f"{metric}, {'unscaled' if space.scale == 'none' else f'with {space.scale} scaling'}"
+
+
+def _drowning(space: Space, frame: pl.DataFrame) -> str | None:
+    """Warn where one unscaled column is nearly the whole distance, though the user gave it no weight."""
+    if not isinstance(space, FixedSpace) or space.scale != "none" or len(space.parts) < 2:
+        return None
+    name, share = next(iter(space.importance(frame).items()), ("", 0))
+    if share < 0.9 or not isinstance(part := space.parts[space.columns.index(name)], Scaled) or part.column.weight > 1:
+        return None
+    warning = (
+        f"Column {name!r} makes up {percent(share)} of a typical distance, merely because its numbers are large. "
+        'To give every column a say, scale them: --scale standard (scale="standard").'
+    )
+    note(warning, warn=True)
+    return warning

@@ -1,0 +1,230 @@
+"""The public face of a fit."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin import store
+from nearkin.answers.explanation import Explanation
+from nearkin.atomic import PathLike
+from nearkin.errors import NearkinError
+from nearkin.feedback import collecting, note
+from nearkin.model import saving
+from nearkin.model.adding import with_rows
+from nearkin.model.fitting import Fit, described, fitted
+from nearkin.model.inspection import Inspection
+from nearkin.model.nearest import Finder, beside
+from nearkin.model.polling import Pollster
+from nearkin.model.request import Request, is_path
+from nearkin.options import check_coverage
+from nearkin.search import Index
+from nearkin.space import Array
+from nearkin.tables import ReadOptions, Table, load_table
+from nearkin.threads import usable
+from nearkin.wording import counted, listed
+
+
+def fit(table: Any, target: Any = None, **options: Any) -> "Model":
+    """Work out what "near" means in a table, and how its rows should vote.
+
+    `table` is a path, a pandas, Polars or Arrow frame, a list of dicts, a 2-D array, or a model to fit again.
+    `target` is a column's name or
+    an array; without one the model still finds neighbours. `options` are those of `nearkin.options.Options`, and
+    for a file those of `read`.
+    """
+    with collecting() as notes:
+        return Model.of(request_for(table, target, options), notes)
+
+
+def request_for(table: Any, target: Any, options: dict[str, Any]) -> Request:
+    """A model stands for its own table, target and options, where no others are given."""
+    if not isinstance(table, Model):
+        return Request.of(table, target, options)
+    old = table.request
+    given = vars(old.options) | {name: value for name, value in options.items() if value is not None}
+    new = Request.of(old.table, old.target if target is None else target, given)
+    return replace(new, from_file=old.from_file, arrays=old.arrays + new.arrays)
+
+
+def load(path: PathLike, *, threads: int | None = None) -> Any:
+    """Open a saved `Model` or `Index`. Nothing in the file is run."""
+    saved = store.load(path)
+    if saved.kind == "index":
+        return Index.restore(saved)
+    request, decided, notes = saving.restore(saved, path)
+    return Model(replace(request, options=replace(request.options, threads=threads)), decided, notes)
+
+
+class Model:
+    """Known rows, a distance between rows, and a rule of voting. Make one with `fit` or `load`.
+
+    Methods take new rows as any table, or one row as a dict. With none, they answer for the model's own table, each
+    row without itself. `rows` picks some by number.
+    """
+
+    def __init__(self, request: Request, decided: Fit, notes: list[str], pollster: Pollster | None = None) -> None:
+        self.request, self.decided, self.notes = request, decided, notes
+        self.finder = Finder(request, decided)
+        self._pollster = pollster or (Pollster(request, decided) if decided.target else None)
+
+    @classmethod
+    def of(cls, request: Request, notes: list[str]) -> "Model":
+        decided, voters = fitted(request)
+        return cls(request, decided, notes, Pollster(request, decided, voters) if voters else None)
+
+    @property
+    def pollster(self) -> Pollster:
+        if self._pollster is None:
+            raise NearkinError("There is no target to predict. Name one with --target (target=).")
+        return self._pollster
+
+    @property
+    def target(self) -> str | None:
+        return self.request.target
+
+    @property
+    def task(self) -> str:
+        return self.pollster.target.task
+
+    @property
+    def k(self) -> int:
+        return self.pollster.choice.rule.k
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns that count, in the table's order."""
+        counting = set(self.decided.space.columns)
+        return [name for name in self.request.table.frame.columns if name in counting]
+
+    @property
+    def classes(self) -> list[Any]:
+        target, table = self.pollster.target, self.request.table
+        return target.labels(table)[target.in_label_order(table)].to_list()
+
+    def predict(
+        self,
+        new: Any = None,
+        *,
+        rows: Sequence[int] | None = None,
+        coverage: float | None = None,
+        probabilities: bool = False,
+    ) -> Any:
+        """`prediction`; `confidence`, or `low` and `high`; `unusual`; and on request each `probability_LABEL`."""
+        if coverage is not None:
+            check_coverage(coverage)
+        model, table = self.asked(new)
+        answers = model.pollster.answers(table, self._numbered(rows, table), coverage, shares=probabilities)
+        if model.task == "classify":
+            labels = model.pollster.target.labels(model.request.table)
+            columns = {"prediction": labels[answers.values], "confidence": answers.confidence}
+        else:
+            columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
+        columns["unusual"] = answers.unusual
+        if probabilities:
+            columns |= model._by_class(answers.shares, "probability_")
+        return self._give_back(pl.DataFrame(columns), new, table, keep_index=rows is None)
+
+    def probabilities(self, new: Any = None) -> Any:
+        """Each class's share of the vote, in a column named for its label."""
+        if self.task != "classify":
+            raise NearkinError(f'{self.target!r} is predicted as an amount. For classes, fit with task="classify".')
+        model, table = self.asked(new)
+        shares = model.pollster.answers(table, shares=True).shares
+        return self._give_back(pl.DataFrame(model._by_class(shares)), new, table)
+
+    def _by_class(self, shares: Any, prefix: str = "") -> dict[str, Any]:
+        codes = self.pollster.target.in_label_order(self.request.table)
+        return {f"{prefix}{label}": shares[:, code] for label, code in zip(self.classes, codes, strict=True)}
+
+    def explain(self, new: Any = None, *, rows: Sequence[int] | None = None) -> list[Explanation]:
+        """For each row: the known rows that voted, and each column's share."""
+        model, table = self.asked(new)
+        return model.pollster.explanations(table, self._numbered(rows, table))
+
+    def _numbered(self, rows: Sequence[int] | None, table: Table | None) -> Array | None:
+        if rows is None:
+            return None
+        size, wanted = len(self.request.table if table is None else table), np.array(rows, int, ndmin=1)
+        if len(outside := wanted[(wanted < 0) | (wanted >= size)]):
+            raise NearkinError(f"There is no row {outside[0]}: there are {counted(size, 'row')}, counted from 0.")
+        return wanted
+
+    def neighbors(self, new: Any = None, k: int | None = None) -> Any:
+        """The `k` nearest known rows (five unless given): `query`, `rank`, `row`, `distance`, then the row's own."""
+        model, table = self.asked(new)
+        found, known = model.finder.nearest(table, k), self.request.table
+        own = known.frame if self.request.from_file else known.cells
+        return self._give_back(beside(found, own[found["row"]]), new, table, keep_index=False)
+
+    def transform(self, new: Any = None) -> Any:
+        """The rows' coordinates, named by column."""
+        model, table = self.asked(new, itself=False)
+        space, frame = model.decided.space, (self.request.table if table is None else table).frame
+        vectors = space.encode(frame, usable(self.request.options.threads)).vectors
+        vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
+        places = {name: place for place, name in enumerate(model.columns)}
+        owners, names = zip(*space.coordinates, strict=True)
+        order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
+        return self._give_back(beside(*(pl.DataFrame({names[at]: vectors[:, at]}) for at in order)), new, table)
+
+    def inspect(self) -> Inspection:
+        """How each column was read, its importance, and the error against k."""
+        return Inspection.of(self.request, self.decided, self.notes)
+
+    def add(self, rows: Any, target: Any = None, *, row_weights: Any = None) -> None:
+        """Take in more known rows, which are numbered on from the last. The distance and k stay as they are."""
+        more = load_table(rows, formats=self._formats)
+        Model.__init__(self, *with_rows(self.request, self.decided, more, target, row_weights), self.notes)
+
+    def save(self, path: PathLike) -> None:
+        """Write the model, which includes its known rows, to a file that `nearkin.load` opens."""
+        saving.save(path, self.request, self.decided, self.notes)
+
+    def asked(
+        self, new: Any, reading: ReadOptions | None = None, *, itself: bool = True
+    ) -> tuple["Model", Table | None]:
+        """The model that answers for `new`, and its rows; or None for rows where they are the model's own table."""
+        if new is None:
+            return self, None
+        table = new if isinstance(new, Table) else load_table(new, reading, formats=self._formats)
+        if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
+            return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
+        table.require(self.columns)
+        if itself and self._is_own(table):
+            if is_path(new):
+                note(f"{table.name} holds the known rows themselves, so each is answered without itself.", warn=True)
+                return self, None
+            note("These are the known rows, and each finds itself. For honest answers, pass no rows.", warn=True)
+        return self, table
+
+    @property
+    def _formats(self) -> dict[str, Any]:
+        """How to read new rows, which lack the columns that were given as arrays."""
+        return {name: form for name, form in self.request.table.formats.items() if name not in self.request.arrays}
+
+    def _is_own(self, table: Table) -> bool:
+        own = self.request.table.frame
+        return len(table) == len(own) > 1 and all(table.frame[name].equals(own[name]) for name in self.columns)
+
+    def _on_columns(self, given: list[str]) -> "Model":
+        if not (columns := [name for name in self.columns if name in given]):
+            raise NearkinError(f"The row gives none of the columns that count: {listed(self.columns)}.")
+        note(f"The row gives only {listed(columns)}, so it is answered by a fit on just that.", warn=True)
+        with collecting(mute=True):
+            return fit(self, columns=columns)
+
+    def _give_back(self, result: pl.DataFrame, new: Any, table: Table | None, *, keep_index: bool = True) -> Any:
+        if table is None or not (isinstance(new, Table) or hasattr(new, "columns")):
+            return self.request.table.give_back(result, keep_index=keep_index and table is None)
+        return table.give_back(result, keep_index=keep_index)
+
+    def __repr__(self) -> str:
+        aim = f"{self.task} {self.target!r} with k = {self.k}" if self.target else "no target"
+        size = f"{counted(len(self.decided.rows), 'known row')}, {counted(len(self.columns), 'column')}"
+        return f"<nearkin.Model: {aim}; {size}; distance {described(self.decided.space)}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self.request, self.decided, self.notes)

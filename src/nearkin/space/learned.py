@@ -1,0 +1,140 @@
+"""The learned distance, as it is applied. `learn/` finds its numbers.
+
+Each column maps to a few coordinates of its own. One hidden layer over all the columns adds some shared coordinates,
+which carry their interactions, and the trend that adjusts a regression.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from nearkin.jit import kernel
+from nearkin.space.base import Array, Metric, Points, Space, as_shares, column_terms
+from nearkin.space.columns import Column
+from nearkin.space.slots import Axis, Places, first_slots, locate, read
+from nearkin.threads import in_threads
+
+_LOCATED_TOGETHER = 32_768  # Rows. Enough to hide Python's cost per column.
+_MIXED_TOGETHER = 512  # Rows. Their hidden units stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class LearnedSpace(Space):
+    axes: Sequence[Axis]
+    own: Array
+    """Slots x coordinates: where each slot lies in its column's own coordinates."""
+    widths: Array
+    """How many of those coordinates each column uses."""
+    spare: Array
+    """How far each column's spare slot lies beyond them, for as long as no known row is in it."""
+    mixing: Array
+    """Slots x (hidden units, shared coordinates, trend). Summed over the columns."""
+    readout: Array
+    """Hidden units x (shared coordinates, trend)."""
+    metric: Metric = field(default_factory=Metric)
+
+    @property
+    def sources(self) -> list[Column]:
+        return [axis.column for axis in self.axes]
+
+    @property
+    def coordinates(self) -> list[tuple[str | None, str]]:
+        own = [
+            (name, f"{name} [{place + 1}]" if place else name)
+            for name, width in zip(self.columns, self.widths, strict=True)
+            for place in range(width)
+        ]
+        return [*own, *((None, f"shared [{place}]") for place in range(1, self.readout.shape[1]))]
+
+    def encode(self, frame: pl.DataFrame, threads: int = 1) -> Points:
+        points = self._blank(len(frame))
+        spare = np.zeros((len(frame), len(self.axes)), bool)
+
+        def place(start: int) -> None:
+            places = locate(self.axes, frame[start : start + _LOCATED_TOGETHER])
+            self._fill(places, points.vectors[start:], points.trend[start:])
+            spare[start : start + _LOCATED_TOGETHER] = self._in_spare(places)
+
+        in_threads(place, range(0, len(frame), _LOCATED_TOGETHER), threads)
+        return replace(points, beyond=spare * self.spare) if spare.any() else points
+
+    def place(self, places: Places) -> Points:
+        """`encode`, for known rows that are located already."""
+        points = self._blank(len(places.slots))
+        self._fill(places, points.vectors, points.trend)
+        return points
+
+    def _blank(self, rows: int) -> Points:
+        return Points(np.empty((rows, self.widths.sum() + self.readout.shape[1] - 1), np.float32), np.empty(rows))
+
+    def _fill(self, places: Places, vectors: Array, trend: Array) -> None:
+        own, hidden = self.widths.sum(), len(self.readout)
+        for start in range(0, len(places.slots), _MIXED_TOGETHER):
+            rows = slice(start, min(start + _MIXED_TOGETHER, len(places.slots)))
+            mixed = read(places.take(rows), self.mixing, self._mixing_widths, summed=True)
+            _add_readout(mixed, self.readout)
+            vectors[rows, :own] = read(places.take(rows), self.own, self.widths)
+            vectors[rows, own:], trend[rows] = mixed[:, hidden:-1], mixed[:, -1]
+
+    @property
+    def _mixing_widths(self) -> Array:
+        return np.full(len(self.axes), self.mixing.shape[1])
+
+    def _in_spare(self, places: Places) -> Array:
+        return (places.slots == first_slots(self.axes)[1:] - 1) & (self.spare > 0)
+
+    def terms(self, first: pl.DataFrame, second: pl.DataFrame) -> Array:
+        ours, theirs = self.encode(first), self.encode(second)
+        terms = column_terms(ours, theirs, list(self.widths), self.metric)
+        assert terms is not None
+        shared = ((ours.vectors.astype(np.float64) - theirs.vectors)[:, self.widths.sum() :] ** 2).sum(axis=1)
+        places, others = locate(self.axes, first), locate(self.axes, second)
+        step = max(1, 2**22 // (len(self.axes) * self.mixing.shape[1]))
+        for rows in (slice(start, start + step) for start in range(0, len(first), step)):
+            terms[rows] += shared[rows, None] * self._parts_of_shared(places.take(rows), others.take(rows))
+        return terms
+
+    def _parts_of_shared(self, first: Places, second: Places) -> Array:
+        """Each column's part of the shared coordinates' term.
+
+        Between two rows, each hidden unit is replaced by its secant. The step in the shared coordinates is then
+        exactly a sum of one step per column, and a column's part goes by the square of its own. Equal cells get none.
+        """
+        hidden, shape = len(self.readout), (len(first.slots), len(self.axes), -1)
+        ours, theirs = (read(places, self.mixing, self._mixing_widths).reshape(shape) for places in (first, second))
+        start, end = (mixed[..., :hidden].sum(axis=1, dtype=np.float64) for mixed in (ours, theirs))
+        slopes = np.divide(start.clip(0) - end.clip(0), start - end, out=(start > 0) * 1.0, where=start != end)
+        steps = ours.astype(np.float64) - theirs
+        moves = steps[..., hidden:-1] + (steps[..., :hidden] * slopes[:, None]) @ self.readout[:, :-1]
+        return as_shares((moves**2).sum(axis=2))
+
+    def widened(self, frame: pl.DataFrame) -> Self:
+        used = np.array([(axis.locate(frame)[0] == len(axis) - 1).any() for axis in self.axes])
+        return self.with_spares(used)
+
+    def with_spares(self, used: Array) -> Self:
+        """Give each `used` spare slot a coordinate of its own."""
+        if not (used := used & (self.spare > 0)).any():
+            return self
+        own = np.pad(self.own, ((0, 0), (0, 1)))
+        own[first_slots(self.axes)[1:][used] - 1, self.widths[used]] = self.spare[used]
+        return replace(self, own=own, widths=self.widths + used, spare=np.where(used, 0, self.spare))
+
+
+@kernel
+def _add_readout(mixed: Array, readout: Array) -> None:
+    """A matrix product in a fixed order. BLAS would round a row differently in a different batch."""
+    hidden, outputs = readout.shape
+    active = np.empty(hidden, np.uint64)
+    for row in range(len(mixed)):
+        count = 0
+        for unit in range(hidden):  # Without a branch, since half the units are off at random.
+            active[count] = unit
+            count += mixed[row, unit] > 0
+        for place in range(count):
+            value, weights = mixed[row, active[place]], readout[active[place]]
+            for output in range(outputs):
+                mixed[row, np.uint64(hidden + output)] += value * weights[output]

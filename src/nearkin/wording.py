@@ -1,0 +1,71 @@
+"""Results in words and plain tables, the same in Python and on a terminal."""
+
+from collections.abc import Iterable, Sequence
+from math import floor, isfinite, log10
+from typing import Any, NamedTuple
+
+_WIDEST_CELL = 40
+
+
+class Grid(NamedTuple):
+    """A small table for reading. Its cells are values of any type."""
+
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[Any]]
+    footer: str = ""
+
+
+def figure(value: Any, digits: int = 4) -> str:
+    """A value for reading: a float to so many significant digits, but never with its whole part rounded."""
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if not isfinite(value) or not 1e-5 < abs(value) < 1e15:
+        return f"{value + 0:.{digits}g}"
+    text = f"{value:.{max(0, digits - 1 - floor(log10(abs(value))))}f}"
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def percent(share: float) -> str:
+    """With more digits where fewer would round to none or all."""
+    nearest_end = min(share, 1 - share)
+    decimals = 0 if nearest_end >= 0.01 or nearest_end < 5e-5 else 1 if nearest_end >= 0.001 else 2
+    return f"{share:.{decimals}%}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def lines(blocks: Iterable[str | Grid]) -> str:
+    """Paragraphs and tables as text that can do nothing to a terminal."""
+    from nearkin.tables import printable
+
+    return "\n\n".join(printable(block) if isinstance(block, str) else _drawn(block) for block in blocks)
+
+
+def _drawn(grid: Grid) -> str:
+    from rich.cells import cell_len
+
+    from nearkin.tables import printable
+
+    def cell(value: Any) -> str:
+        text = printable(figure(value))
+        return text if len(text) <= _WIDEST_CELL else text[: _WIDEST_CELL - 3] + "..."
+
+    columns = []
+    for name, *values in zip(grid.header, *grid.rows, strict=True):
+        texts = [cell(name), *map(cell, values)]
+        width, numeric = max(map(cell_len, texts)), all(_is_figure(text) for text in texts[1:] if text)
+        pads = [" " * (width - cell_len(text)) for text in texts]
+        columns.append([pad + text if numeric else text + pad for text, pad in zip(texts, pads, strict=True)])
+    body = ["  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True)]
+    return "\n".join(filter(None, [printable(grid.title), *body, grid.footer and "  " + printable(grid.footer)]))
+
+
+def _is_figure(text: str) -> bool:
+    return text.lstrip("-+.")[:1].isdigit()
