@@ -5,7 +5,8 @@ import inspect
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
+from importlib import import_module
 from pathlib import Path
 from types import CodeType
 from typing import Any, TypeVar, cast, overload
@@ -35,9 +36,20 @@ def kernel(function: Any = None, /, *, inline: bool | str = False, **options: An
         dispatcher = numba.njit(forceinline=inline not in (False, "never"), **settings)(function)
         if not numba.config.DISABLE_JIT:
             dispatcher._cache = _Cache(function)
+            dispatcher.get_call_template = partial(_without_literals, dispatcher.get_call_template)
         return dispatcher
 
     return decorate(function) if function else decorate
+
+
+def is_compiled(function: Any) -> bool:
+    """Whether a kernel has been compiled on this machine, so that calling it is unlikely to keep anyone waiting."""
+    return bool(function.overloads) or function._cache.is_filled
+
+
+def _without_literals(typing: Any, arguments: Any, keywords: Any) -> Any:
+    """Numba would compile another copy of a kernel for each constant that other kernels pass to it."""
+    return typing(tuple(map(numba.types.unliteral, arguments)), keywords)
 
 
 class _Cache(NullCache):  # type: ignore[misc]
@@ -57,9 +69,14 @@ class _Cache(NullCache):  # type: ignore[misc]
         disk._cache_file = IndexDataCacheFile(disk.cache_path, disk._impl.filename_base, stamp)
         return disk
 
+    @cached_property
+    def is_filled(self) -> bool:
+        return bool(self._disk and self._disk._cache_file._load_index())
+
     def load_overload(self, signature: Any, context: Any) -> Any:
         # Numba's own method first loads its whole compiler, and SciPy: a third of a second that finished code
-        # does not need. Its runtime is enough.
+        # does not need. Its runtime and the secret for hashing are enough.
+        import_module("numba.cpython.hashing")
         rtsys.initialize(context)
         compiled = self._disk and self._disk._load_overload(signature, context)
         # Two processes that save at once can file one signature's code under another's name.

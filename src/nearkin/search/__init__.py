@@ -1,5 +1,14 @@
-"""Vectors to neighbours, exactly."""
+"""Vectors to neighbours, exactly. docs/search.md explains the design.
 
-from nearkin.search.index import Index, Neighbors, Pairs, distance, identical_rows
+index      the public face: checks arguments, and holds the rows in parts
+part       picks a route through one part: plain, tree, cells or sparse, over groups if rows repeat
+asking     puts chunks of queries to the routes, in threads
+shortlist  what routes offer rows to: the one (distance, row) order, and the one merge
+exact      the one function of each metric. Routes only decide which rows it need not be run on
+"""
+
+from nearkin.search.closest import Pairs
+from nearkin.search.identical import identical_rows
+from nearkin.search.index import Index, Neighbors, distance
 
 __all__ = ["Index", "Neighbors", "Pairs", "distance", "identical_rows"]

@@ -1,126 +1,245 @@
-"""The index: every query against every row, block by block."""
+"""The index, and the distance between two vectors."""
 
-from collections.abc import Iterator
+from functools import partial
+from itertools import accumulate, pairwise
+from numbers import Integral, Real
 from os import PathLike
-from typing import Any, NamedTuple
+from threading import Lock
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
-from nearkin.threads import in_threads, usable
+from nearkin.search.asking import Asker, Found
+from nearkin.search.closest import Pairs, closest_pairs
+from nearkin.search.exact import HAVERSINE, Array
+from nearkin.search.metrics import MetricName, check_degrees, metric_for
+from nearkin.search.part import Part
+from nearkin.search.vectors import (
+    Matrix,
+    as_matrix,
+    check_values,
+    dense,
+    is_mapped,
+    is_sparse,
+    kept,
+    pick,
+    sparse,
+    stacked,
+)
+from nearkin.threads import usable
 
-Array = NDArray[Any]
+if TYPE_CHECKING:
+    from nearkin.store import Saved
 
 
 class Neighbors(NamedTuple):
+    """Nearest first, and equal distances by row. From `search`, two arrays; from `within`, two lists of arrays."""
+
     distances: Any
     rows: Any
 
 
-class Pairs(NamedTuple):
-    first: Array
-    second: Array
-    distances: Array
+def distance(first: Any, second: Any, metric: MetricName = "euclidean", **parameters: Any) -> float:
+    """The distance between two vectors, exactly as an `Index` would report it.
 
-
-def _matrix(values: Any) -> Array:
-    matrix = np.array(values.toarray() if hasattr(values, "toarray") else values, np.float64, ndmin=2)
-    if matrix.ndim != 2 or not np.isfinite(matrix).all():
-        raise NearkinError("Vectors must be a 2-D array with no NaN or infinity.")
-    return matrix
-
-
-def _between(queries: Array, vectors: Array, metric: Any, options: dict[str, Any]) -> Array:
-    from scipy.spatial.distance import cdist
-
-    if metric == "haversine":
-        a, b = np.radians(queries)[:, None], np.radians(vectors)[None]
-        half = np.sin((a - b) / 2) ** 2
-        chord = np.sqrt(half[..., 0] + np.cos(a[..., 0]) * np.cos(b[..., 0]) * half[..., 1])
-        return np.asarray(2 * 6371.0088 * np.arcsin(np.minimum(chord, 1)))
-    found: Array = cdist(queries, vectors, "cityblock" if metric == "manhattan" else metric, **options)
-    if metric == "cosine":
-        found[np.isnan(found)] = 1
-        found[np.ix_(~queries.any(axis=1), ~vectors.any(axis=1))] = 0
-        found[found < 1e-15] = 0
-    return found
-
-
-def distance(first: Any, second: Any, metric: Any = "euclidean", **options: Any) -> float:
-    return float(_between(_matrix(first), _matrix(second), metric, options)[0, 0])
-
-
-def identical_rows(vectors: Any) -> tuple[Array, Array]:
-    """The first row of each group of identical rows, and each row's group. Groups go by first appearance."""
-    matrix = np.ascontiguousarray(_matrix(vectors) + 0.0)
-    _, first, group = np.unique(matrix.view(f"V{matrix.shape[1] * 8}").ravel(), return_index=True, return_inverse=True)
-    order = np.argsort(first)
-    return first[order], np.argsort(order)[group]
+    >>> distance([2, 3], [5, 7])
+    5.0
+    """
+    one, other = (as_matrix(values, "vectors", one_allowed=True) for values in (first, second))
+    if one.shape[0] != 1 or one.shape != other.shape:
+        shapes = " and ".join(str(np.shape(values)) for values in (first, second))
+        raise NearkinError(
+            f"distance takes two vectors of one length, not the shapes {shapes}. For many, use an Index."
+        )
+    return float(Index(other, metric, 1, **parameters).search(one, 1).distances[0, 0])
 
 
 class Index:
-    """Exact nearest neighbours among `vectors`."""
+    """Exact nearest neighbours among `vectors`: a 2-D array, a memory map, or a SciPy sparse matrix.
 
-    def __init__(self, vectors: Any, metric: Any = "euclidean", threads: int | None = None, **options: Any) -> None:
-        self._vectors, self.metric, self._threads, self._options = _matrix(vectors), metric, usable(threads), options
+    `metric` is a name or a function, and `parameters` are its own, such as `p`, `w`, `V` or `VI`.
+
+    >>> Index([[0, 0], [3, 4], [6, 8]]).search([[3, 3]], k=2).rows
+    array([[1, 0]])
+    """
+
+    def __init__(
+        self, vectors: Any, metric: MetricName = "euclidean", threads: int | None = None, **parameters: Any
+    ) -> None:
+        self._threads, self._asked_threads = usable(threads), threads
+        matrix = kept(as_matrix(vectors, "vectors"), self._threads)
+        if not matrix.shape[0]:
+            raise NearkinError("An index needs at least one row, and the vectors have none.")
+        self._metric = metric_for(metric, parameters, matrix)
+        self.width: int = matrix.shape[1]
+        self._parts = [self._part(matrix)]  # Replaced, never changed, so that a search under way is not disturbed.
+        self._adding = Lock()
+
+    @property
+    def metric(self) -> MetricName:
+        return self._metric.name
 
     def __len__(self) -> int:
-        return len(self._vectors)
+        return sum(map(len, self._parts))
 
-    def _blocks(self, queries: Array) -> Iterator[slice]:
-        step = max(1, 2**20 // len(self))
-        return (slice(start, start + step) for start in range(0, len(queries), step))
+    def __repr__(self) -> str:
+        return f"<nearkin.Index of {len(self):,} rows and {self.width:,} columns, metric={self.metric!r}>"
 
     def search(self, queries: Any = None, k: int = 10, *, where: Any = None) -> Neighbors:
-        asked = self._vectors if queries is None else _matrix(queries)
-        allowed = np.ones(len(self), bool) if where is None else np.asarray(where, bool)
-        if not 1 <= k <= allowed.sum() - (queries is None):
-            raise NearkinError(f"k = {k} is more than the rows available.")
-        distances, rows = np.empty((len(asked), k)), np.empty((len(asked), k), np.int64)
+        """The `k` nearest rows to each query; without queries, to each indexed row, itself left out.
 
-        def answer(block: slice) -> None:
-            found = _between(asked[block], self._vectors, self.metric, self._options)
-            found[:, ~allowed] = np.inf
-            if queries is None:
-                np.fill_diagonal(found[:, block], np.inf)
-            query, row = np.nonzero(found <= np.partition(found, k - 1)[:, k - 1 : k])
-            order = np.lexsort((found[query, row], query))
-            rows[block] = row[order[np.searchsorted(query, np.arange(len(found)))[:, None] + np.arange(k)]]
-            distances[block] = np.take_along_axis(found, rows[block], 1)
-
-        in_threads(answer, self._blocks(asked), self._threads)
+        `where` has a boolean for each indexed row, and only those marked true are found.
+        """
+        parts = self._parts
+        allowed = _allowed(parts, where)
+        available = sum(len(part) for _, part in allowed) - (queries is None)
+        _check_count("k", k)
+        if k > available:
+            which = ("other " if queries is None else "") + ("rows" if where is None else "rows that where= allows")
+            raise NearkinError(
+                f"k is {k}, but the number of {which} is only {max(available, 0)}. Lower k, or add rows."
+            )
+        asked = [part.vectors for part in parts] if queries is None else [self._queries(queries)]
+        count, start = sum(matrix.shape[0] for matrix in asked), 0
+        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        asker = self._asker(allowed, count, int(k))
+        for matrix in asked:
+            asker.nearest(matrix, distances[start:], rows[start:], start if queries is None else None)
+            start += matrix.shape[0]
         return Neighbors(distances, rows)
 
-    def within(self, queries: Any, radius: float) -> Neighbors:
-        asked, distances, rows = _matrix(queries), [], []
-        for block in self._blocks(asked):
-            for found in _between(asked[block], self._vectors, self.metric, self._options):
-                near = np.flatnonzero(found <= radius)
-                rows.append(near[np.argsort(found[near], kind="stable")])
-                distances.append(found[rows[-1]])
-        return Neighbors(distances, rows)
+    def within(self, queries: Any, radius: float, *, where: Any = None) -> Neighbors:
+        """All rows at most `radius` from each query: one array of distances, and one of rows, for each."""
+        radius, asked = _checked_radius(radius), self._queries(queries)
+        found = self._asker(_allowed(self._parts, where), asked.shape[0], 10).within(asked, radius)
+        runs = list(pairwise([0, *np.cumsum(found.counts).tolist()]))
+        return Neighbors(*([values[start:stop] for start, stop in runs] for values in found[1:]))
 
     def pairs(self, top: int | None = None, *, radius: float | None = None) -> Pairs:
-        if radius is None:
-            top = top or 10
-            nearest = np.sort(self.search(k=min(top, len(self) - 1)).distances, axis=None)
-            radius = nearest[min(2 * top, len(nearest)) - 1]
-        found = self.within(self._vectors, radius)
-        first = np.repeat(np.arange(len(self)), [len(rows) for rows in found.rows])
-        second, distances = np.concatenate(found.rows), np.concatenate(found.distances)
-        order = np.lexsort((second, first, distances))
-        order = order[first[order] < second[order]][:top]
-        return Pairs(first[order], second[order], distances[order])
+        """The `top` closest pairs of rows (10 by default), or all within `radius`, or the top ones within it."""
+        if top is not None:
+            _check_count("top", top)
+        elif radius is None:
+            top = 10
+        parts = _allowed(self._parts, None)
+        count = sum(len(part) for _, part in parts)
+        asker = self._asker(parts, count, 1)
+
+        def ask(rows: Array, radius: float, k: int) -> Found:
+            shares = ((part, rows[(rows >= first) & (rows < first + len(part))] - first) for first, part in parts)
+            found = [asker.within(_some(part.vectors, own), radius, k) for part, own in shares]
+            return Found(*map(np.concatenate, zip(*found, strict=True)))
+
+        return closest_pairs(ask, count, top and int(top), np.inf if radius is None else _checked_radius(radius))
 
     def add(self, vectors: Any) -> None:
-        self._vectors = np.vstack([self._vectors, _matrix(vectors)])
+        """Add rows, numbered on from the last. What the metric estimated from the first rows stays as it is."""
+        matrix = self._fitting(vectors, "new vectors")
+        if is_sparse(matrix) != is_sparse(self._parts[0].vectors):
+            matrix = dense(matrix) if is_sparse(matrix) else sparse(matrix)
+        if not matrix.shape[0]:
+            return
+        part = self._part(kept(matrix, self._threads))
+        with self._adding:
+            # Parts at least halve in size from one to the next, so there are few, and each row is copied few times.
+            parts, last = self._parts.copy(), [part.vectors]
+            while parts and len(parts[-1]) < 2 * sum(piece.shape[0] for piece in last):
+                if is_mapped(parts[-1].vectors) or is_mapped(matrix):
+                    break
+                last.insert(0, parts.pop().vectors)
+            self._parts = [*parts, part if len(last) == 1 else self._part(stacked(last))]
 
     def save(self, path: str | PathLike[str]) -> None:
+        """Write the vectors and the metric to one file, which `nearkin.load` reads."""
         from nearkin import store
 
-        store.save(path, "index", {"metric": self.metric, "options": self._options}, {"vectors": self._vectors})
+        if callable(self.metric):
+            raise NearkinError("An index whose metric is a function cannot be saved. Save its vectors instead.")
+        matrix = self._vectors()
+        arrays = {f"parameter.{name}": np.asarray(value) for name, value in self._metric.options.items()}
+        if is_sparse(matrix):
+            arrays |= {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
+        else:
+            arrays["vectors"] = matrix
+        store.save(path, "index", {"metric": self.metric, "width": self.width}, arrays)
 
     @classmethod
-    def restore(cls, saved: Any) -> "Index":
-        return cls(saved.arrays["vectors"], saved.settings["metric"], **saved.settings["options"])
+    def restore(cls, saved: "Saved", threads: int | None = None) -> "Index":
+        """The index that `save` wrote."""
+        arrays, settings = saved.arrays, saved.settings
+        parameters = {name.removeprefix("parameter."): arrays[name][()] for name in arrays if "." in name}
+        try:
+            if "vectors" in arrays:
+                return cls(arrays["vectors"], settings["metric"], threads, **parameters)
+            from scipy.sparse import csr_array
+
+            shape = len(arrays["starts"]) - 1, settings["width"]
+            matrix = csr_array((arrays["values"], arrays["columns"], arrays["starts"]), shape)
+            matrix.check_format()
+            return cls(matrix, settings["metric"], threads, **parameters)
+        except (LookupError, TypeError, ValueError) as error:
+            raise NearkinError(f"The saved index is not as nearkin writes one ({error}).") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Routes hold addresses of compiled code, so a copy starts again from the vectors."""
+        return partial(type(self), **self._metric.options), (self._vectors(), self.metric, self._asked_threads)
+
+    def _vectors(self) -> Matrix:
+        return stacked([part.vectors for part in self._parts])
+
+    def _part(self, matrix: Matrix) -> Part:
+        if self._metric.code == HAVERSINE:
+            check_degrees(matrix, "vectors")
+        return Part(matrix, self._metric, self._threads)
+
+    def _fitting(self, values: Any, what: str) -> Matrix:
+        matrix = as_matrix(values, what, one_allowed=True)
+        if matrix.shape[1] != self.width:
+            raise NearkinError(
+                f"The {what} have {matrix.shape[1]} columns, but the index has {self.width}. "
+                "Give one row for each vector, with the same columns."
+            )
+        return matrix
+
+    def _queries(self, queries: Any) -> Matrix:
+        matrix = self._fitting(queries, "queries")
+        check_values(matrix, "queries")
+        if self._metric.code == HAVERSINE:
+            check_degrees(matrix, "queries")
+        return matrix
+
+    def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
+        routes = [(first, part.route(queries, k)) for first, part in parts if len(part)]
+        size = sum(len(part) for _, part in parts) * self.width
+        return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads, size)
+
+
+def _some(matrix: Matrix, rows: Array) -> Matrix:
+    """Ascending rows of a matrix: a view, if they are a run."""
+    run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return matrix[rows[0] : rows[-1] + 1] if run else pick(matrix, rows)
+
+
+def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:
+    """Each part, narrowed to the rows allowed, with the number of its first row."""
+    *firsts, count = accumulate(map(len, parts), initial=0)
+    if where is None:
+        return list(zip(firsts, parts, strict=True))
+    mask = np.asarray(where)
+    if mask.dtype != bool or mask.shape != (count,):
+        raise NearkinError(
+            f"where must be {count} booleans, one for each indexed row, not {mask.dtype} of the shape {mask.shape}."
+        )
+    return [(first, part.only(mask[first : first + len(part)])) for first, part in zip(firsts, parts, strict=True)]
+
+
+def _check_count(name: str, value: Any) -> None:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or value < 1:
+        raise NearkinError(f"{name} must be a whole number from 1 up, not {value!r}.")
+
+
+def _checked_radius(radius: Any) -> float:
+    if isinstance(radius, bool) or not isinstance(radius, Real) or not float(radius) >= 0:
+        raise NearkinError(f"radius must be a number from 0 up, not {radius!r}.")
+    return float(radius)

@@ -1,0 +1,116 @@
+"""Queries put to routes, a chunk at a time and in threads, and their shortlists written out in order."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.feedback import progress
+from nearkin.search.exact import Array
+from nearkin.search.metrics import Metric
+from nearkin.search.points import Points, Route, points_of
+from nearkin.search.shortlist import EVERY, Shortlist, room_for, settle
+from nearkin.search.simd import LANES
+from nearkin.search.vectors import Matrix, dense, is_sparse, pick, slices, sparse, windows
+from nearkin.threads import in_threads
+
+_NOBODY = np.empty(0, np.int64)
+_ENTRIES = 2**20  # The most in one shortlist: 16 MB.
+
+
+class Found(NamedTuple):
+    """Results of differing lengths: each query's lie together, nearest first, and the queries are in order."""
+
+    counts: Array
+    distances: Array
+    rows: Array
+
+
+class Asker(NamedTuple):
+    routes: list[tuple[int, Route]]  # Each with the number of its part's first row.
+    metric: Metric
+    sparse: bool
+    threads: int
+    size: int  # Values in the index: a measure of how long a search may be.
+
+    def nearest(self, queries: Matrix, distances: Array, rows: Array, own_from: int | None) -> None:
+        """Fill in each query's k nearest. With `own_from`, they are the rows from there on, and skip themselves."""
+        k = rows.shape[1]
+        wanted = k + (own_from is not None)
+
+        def answer(chunk: Array, points: Points) -> None:
+            shortlist = self._shortlist(points, room_for(wanted), wanted, np.inf)
+            settle(shortlist, _NOBODY if own_from is None else chunk + own_from, chunk * k, distances, rows)
+
+        self._by_chunk(queries, room_for(wanted), answer)
+
+    def within(self, queries: Matrix, radius: float, k: int = EVERY) -> Found:
+        """Each query's rows within `radius`, or the k nearest of them."""
+        room, counts = 512 if k == EVERY else room_for(k), np.zeros(queries.shape[0], np.int64)
+        pieces = []
+
+        def answer(chunk: Array, points: Points, room: int = room) -> None:
+            shortlist = self._shortlist(points, room, k, radius)
+            crowded = shortlist.counts > room - LANES
+            needed = 2 * int(shortlist.counts.max())
+            shortlist.counts[crowded] = 0
+            counts[chunk] = own = np.minimum(shortlist.counts, k)
+            distances, rows = np.empty((1, own.sum())), np.empty((1, own.sum()), np.int64)
+            settle(shortlist, _NOBODY, np.cumsum(own) - own, distances, rows)
+            pieces.append((chunk, own, distances[0], rows[0]))
+            again = chunk[crowded]
+            for run in slices(len(again), max(1, _ENTRIES // max(needed, 1))):
+                answer(again[run], self._points(pick(queries, again[run])), needed)
+
+        self._by_chunk(queries, room, answer)
+        found = Found(counts, np.empty(counts.sum()), np.empty(counts.sum(), np.int64))
+        ends = np.cumsum(counts)
+
+        def place(piece: int) -> None:
+            chunk, own, distances, rows = pieces[piece]
+            places = np.repeat(ends[chunk] - np.cumsum(own), own) + np.arange(len(rows))
+            found.distances[places], found.rows[places] = distances, rows
+
+        in_threads(place, range(len(pieces)), self.threads)
+        return found
+
+    def _points(self, queries: Matrix) -> Points:
+        if not self.sparse:
+            return points_of(np.require(dense(queries), requirements="W"), self.metric)
+        return points_of(queries if is_sparse(queries) else sparse(queries), self.metric)
+
+    def _shortlist(self, points: Points, room: int, k: int, radius: float) -> Shortlist:
+        shortlist = Shortlist.empty(points.matrix.shape[0], room, k, radius)
+        for first, route in self.routes:
+            route.fill(points, shortlist._replace(first=first) if first else shortlist)
+        return shortlist
+
+    def _by_chunk(self, queries: Matrix, room: int, answer: Callable[[Array, Points], None]) -> None:
+        count = queries.shape[0]
+        step = max(1, min([_ENTRIES // room, *(route.chunk for _, route in self.routes)]))
+        threads = self.threads if count * self.size > 2**18 else 1
+        if count == 1 or (0 < count <= step and threads == 1):
+            answer(np.arange(count), self._points(queries))
+        elif count:
+            chunks = -(-count // (step * threads)) * threads
+            order = self._order(queries) if count > 2 * step and self.routes else np.arange(count)
+            with progress("Searching", count) if count * self.size > 2**33 else _QUIET as advance:
+
+                def work(run: slice) -> None:
+                    answer(order[run], self._points(pick(queries, order[run])))
+                    advance(run.stop - run.start)
+
+                in_threads(work, slices(count, -(-count // chunks)), threads)
+
+    def _order(self, queries: Matrix) -> Array:
+        """The queries with neighbours together, so that a chunk keeps to one region of the largest part."""
+        route = self.routes[0][1]
+        if route.homes(self._points(queries[:1])) is None:
+            return np.arange(queries.shape[0])
+        runs = windows(queries, 2**16)
+        homes: list[Any] = in_threads(lambda run: route.homes(self._points(queries[run])), runs, self.threads)
+        return np.argsort(np.concatenate(homes), kind="stable")
+
+
+_QUIET = nullcontext(lambda done: None)

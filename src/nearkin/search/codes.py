@@ -1,0 +1,168 @@
+"""Points as bytes, in the frame of one cell, and the score that a row within reach cannot exceed.
+
+A frame is a centre and a step, taken from the bulk of the cell's rows, so that neither an offset nor a wild row
+blunts it. Measure everything in steps from the centre, and let R be a query's reach.
+
+Rows and queries are clipped to one box, which brings no two points further apart. Rounding then moves each by its
+recorded error. So, by the triangle inequality, a row within R of a query has a code within R plus both errors.
+
+Clipping would lose too much of a far query q, so under the Euclidean norm it is first pulled in, to p = q / s. Since
+
+    |q - x|^2 = s |p - x|^2 + (s^2 - s) |p|^2 - (s - 1) |x|^2,
+
+a row x within R of q, and within r of the centre, is within the root of (R^2 - (s^2 - s) |p|^2 + (s - 1) r^2) / s of p.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.exact import CHEBYSHEV, EUCLIDEAN, MANHATTAN, Array, add_gap, fold, rounding
+from nearkin.search.simd import (
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    entry,
+    inline,
+    inner,
+    larger,
+    largest_of,
+    load,
+    magnitude,
+    root,
+    rounded,
+    scratch_floats,
+    smaller,
+    splat,
+    store,
+    sum_of,
+)
+from nearkin.search.tile import Tile
+
+# A frame is its centre, and then these.
+PER_STEP, ERROR, RADIUS, FRAME_EXTRAS = range(4)
+# An aim is how a query's reach becomes a limit on scores, in one frame.
+PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
+
+
+class Coding(NamedTuple):
+    norm: int
+    columns: int  # A multiple of eight.
+    bound: float
+    offset: float
+    top_score: float
+    extent: float  # The length that a cell's rows are scaled to, so that few scores wrap around.
+
+    @classmethod
+    def of(cls, tile: Tile, columns: int) -> "Coding":
+        top = 2.0 ** min(tile.lane_bits, 32) - 1
+        extent = {EUCLIDEAN: 0.85 * top**0.5, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
+        return cls(tile.norm, columns, float(tile.bound), float(tile.offset), top, extent)
+
+
+@inline
+def _length(norm: int, lanes: Lanes) -> Any:
+    return root(sum_of(lanes)) if norm == EUCLIDEAN else fold(norm, lanes)
+
+
+@inline
+def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tuple[float, float]:
+    """A point's distance from the centre, and its largest single gap, both times `factor`."""
+    total = widest = splat(0.0)
+    for column in range(0, coding.columns, LANES):
+        gap = (load(point, column) - load(frame, column)) * factor
+        total, widest = add_gap(coding.norm, total, gap), larger(widest, magnitude(gap))
+    return _length(coding.norm, total), largest_of(widest)
+
+
+@inline
+def _round(coding: Coding, point: Pointer, frame: Pointer, factor: float, offset: float, codes: Pointer) -> Any:
+    """Write a point's codes plus `offset`. Gives the rounding error, half the squares rounded up, and the sum."""
+    errors = squares = sums = splat(0.0)
+    for column in range(0, coding.columns, LANES):
+        steps = smaller(larger((load(point, column) - load(frame, column)) * factor, -coding.bound), coding.bound)
+        code = rounded(steps)
+        errors, squares, sums = add_gap(coding.norm, errors, steps - code), squares + code * code, sums + code
+        store(codes, column, code + offset)
+    # The last term covers float64's own rounding: a few parts in 1e16 of at most 127, in each column.
+    return _length(coding.norm, errors) + 1e-9 * coding.columns, (int(sum_of(squares)) + 1) >> 1, int(sum_of(sums))
+
+
+@inline
+def _middle(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    return larger(smaller(a, b), smaller(larger(a, b), c))
+
+
+@inner
+def _choose_frame(coding: Coding, points: Pointer, count: int, frame: Pointer) -> None:
+    """The centre is the middle of three means. The step fits all but the three largest of 64 sampled rows."""
+    columns, needs = coding.columns, scratch_floats()
+    for column in range(0, columns, LANES):
+        a = b = c = splat(0.0)
+        for sample in range(0, 63, 3):
+            a += load(points, (sample * count >> 6) * columns + column)
+            b += load(points, ((sample + 1) * count >> 6) * columns + column)
+            c += load(points, ((sample + 2) * count >> 6) * columns + column)
+        store(frame, column, _middle(a, b, c) * (1 / 21))
+    needs[0] = needs[1] = needs[2] = needs[3] = 1e-155
+    for sample in range(64):
+        length, widest = _size(coding, at(points, (sample * count >> 6) * columns), frame, 1.0)
+        need = larger(length / coding.extent, widest / (0.6 * coding.bound))
+        for place in range(4):
+            needs[place], need = larger(needs[place], need), smaller(needs[place], need)
+    frame[columns + PER_STEP] = 1 / needs[3]
+
+
+@entry
+def encode(coding: Coding, points: Array, size: int, frames: Array, codes: Array, biases: Array) -> None:
+    """Give each run of `size` points a frame, and write their codes and biases.
+
+    A Euclidean score is half the squared distance between codes, plus at most 1: the halved squares of each, less
+    their product. The tile can only add products, so rows are negated, and their bias cancels the query's offset.
+    """
+    columns, negated = coding.columns, coding.norm == EUCLIDEAN
+    for cell in range(len(frames)):
+        start, frame = cell * size, at(frames, cell * frames.shape[1])
+        count = size if start + size < len(points) else len(points) - start
+        _choose_frame(coding, at(points, start * columns), count, frame)
+        per_step, worst, radius = frame[columns + PER_STEP], 0.0, 0.0
+        factor, offset = (-per_step, 0.0) if negated else (per_step, coding.offset)
+        for row in range(start, start + count):
+            point = at(points, row * columns)
+            error, half, total = _round(coding, point, frame, factor, offset, at(codes, row * columns))
+            biases[row] = half - int(coding.offset) * total
+            worst, radius = larger(worst, error), larger(radius, _size(coding, point, frame, per_step)[0])
+        frame[columns + ERROR], frame[columns + RADIUS] = worst, radius * (1 + rounding(columns))
+
+
+@inline
+def take_aim(coding: Coding, query: Pointer, frame: Pointer, reach: float, codes: Pointer, aim: Pointer) -> int:
+    """Write a query's codes and aim. Gives its term of the score, or -1 if the whole cell is out of reach."""
+    columns, slack = coding.columns, rounding(coding.columns)
+    per_step, radius = frame[columns + PER_STEP], frame[columns + RADIUS]
+    length, widest = _size(coding, query, frame, per_step)
+    if reach * per_step + radius < length * (1 - slack) < np.inf:
+        return -1
+    pull, shift = larger(length / (1.15 * coding.extent), widest / (1.3 * coding.bound)), 0.0
+    # With a wild row in the cell, r is so large that pulling would lose more than clipping.
+    if coding.norm == EUCLIDEAN and 1 < pull < 1e100 and radius * pull < 2.5 * length:
+        shift = (pull - 1) * (radius * radius * (1 + slack) - length * length / pull * (1 - slack))
+    else:
+        pull = 1.0
+    error, half, _ = _round(coding, query, frame, per_step / pull, coding.offset, codes)
+    aim[PULL], aim[SHIFT], aim[ERRORS] = pull, shift, error + frame[columns + ERROR]
+    return int(half)
+
+
+@inline
+def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float) -> Any:
+    """The highest score that a row within reach can have; negative if there can be no such row."""
+    steps = reach * frame[coding.columns + PER_STEP] * (1 + 2.0**-48)
+    if coding.norm != EUCLIDEAN:
+        return smaller(steps + aim[ERRORS], coding.top_score)
+    square = (steps * steps + aim[SHIFT]) / aim[PULL]
+    if square < 0:
+        return -1.0
+    steps = root(square) + aim[ERRORS]
+    return smaller(steps * steps / 2 + 1.001, coding.top_score)

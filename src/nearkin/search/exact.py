@@ -1,0 +1,169 @@
+"""The one float64 function of each tuned metric, and how far the routes must look to satisfy it.
+
+The order of summation is fixed. From 16 columns up, column c adds into lane c % 8, and the lanes are folded in
+halves; the columns left over, or all of them in narrower data, are then added from left to right. A zero term
+changes no sum, so sparse and dense rows give the same bits.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from nearkin.search.simd import (
+    KINDS,
+    LANES,
+    Lanes,
+    Pointer,
+    at,
+    entry,
+    inline,
+    inner,
+    larger,
+    largest_of,
+    load,
+    magnitude,
+    read,
+    read_one,
+    root,
+    smaller,
+    splat,
+    store,
+    sum_of,
+)
+
+Array = NDArray[Any]
+
+# The first three double as norms: every metric here rises with one of them, between suitable points.
+EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, HAVERSINE, SQEUCLIDEAN = range(6)
+LANED_FROM = 16
+EARTH_DIAMETER = 2 * 6371.0088  # Kilometres; the mean.
+
+
+class Rows(NamedTuple):
+    """A contiguous matrix of any kind, as kernels see it."""
+
+    data: Array
+    kind: int
+    width: int
+    row_bytes: int
+
+
+def rows_of(matrix: Array) -> Rows:
+    data = matrix.reshape(-1).view(np.uint8)
+    data.flags.writeable = False  # As a memory map may be: a writable array would compile a second copy.
+    return Rows(data, KINDS.index(matrix.dtype), matrix.shape[-1], matrix.shape[-1] * matrix.itemsize)
+
+
+def norm_of(metric: int) -> int:
+    return metric if metric < COSINE else EUCLIDEAN
+
+
+@inline
+def add_gap(norm: int, total: Lanes, gap: Lanes) -> Lanes:
+    if norm == MANHATTAN:
+        return total + magnitude(gap)
+    if norm == CHEBYSHEV:
+        return larger(total, magnitude(gap))
+    return total + gap * gap
+
+
+@inline
+def add_term(metric: int, total: Lanes, value: Lanes, other: Lanes) -> Lanes:
+    return total + value * other if metric == COSINE else add_gap(metric, total, value - other)
+
+
+@inline
+def laned_columns(width: int) -> int:
+    return width & -LANES if width >= LANED_FROM else 0
+
+
+@inline
+def fold(metric: int, lanes: Lanes) -> Any:
+    return largest_of(lanes) if metric == CHEBYSHEV else sum_of(lanes)
+
+
+@inner
+def total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer) -> Any:
+    """The sum of a metric's terms between a row of any kind and a float64 query."""
+    laned, lanes = laned_columns(width), splat(0.0)
+    for column in range(0, laned, LANES):
+        lanes = add_term(metric, lanes, read(row, kind, column), load(query, column))
+    total = fold(metric, lanes)
+    for column in range(laned, width):
+        total = add_term(metric, total, read_one(row, kind, column), query[column])
+    return total
+
+
+@inline
+def from_total(metric: int, total: float) -> Any:
+    """The distance for a total of gaps. Haversine's gaps are between points on the unit sphere."""
+    if metric == EUCLIDEAN:
+        return root(total)
+    if metric != HAVERSINE:
+        return total
+    sine, square = root(total) * 0.5, total * 0.25
+    if sine < 2.0**-7:  # Within 100 km the series is exact to the last bit, and several times quicker.
+        return EARTH_DIAMETER * (sine + sine * square * (1 / 6 + square * (3 / 40 + square * (15 / 336))))
+    return EARTH_DIAMETER * math.asin(smaller(sine, 1.0))
+
+
+@inline
+def from_product(product: float, square: float, other_square: float) -> Any:
+    """The cosine distance. The root of a rounded square is the number itself, so equal rows give exactly 0."""
+    if square == 0 or other_square == 0:
+        return 0.0 if square == other_square else 1.0
+    both = square * other_square
+    if not 1e-300 < both < 1e300:
+        shift = 2.0**-540 if both > 1 else 2.0**540
+        both, product = (square * shift) * (other_square * shift), product * shift
+    return smaller(larger(1 - product / root(both), 0.0), 2.0)
+
+
+@inline
+def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointer, query_square: float) -> Any:
+    """The reported distance. Only cosine reads the squared lengths."""
+    total = total_of(metric, at(rows.data, row * rows.row_bytes), rows.kind, rows.width, query)
+    return from_product(total, squares[row], query_square) if metric == COSINE else from_total(metric, total)
+
+
+@inline
+def rounding(width: int) -> float:
+    """Eight times the worst relative error of a float64 sum over `width` columns and a few steps more."""
+    return (width + 16) * 2.0**-50
+
+
+@inline
+def reach_of(metric: int, distance: float, width: int) -> Any:
+    """How far away, in the metric's norm, a row can truly be if its reported distance is at most `distance`.
+
+    Cosine measures between unit vectors, whose squared gap is twice the distance; its error is absolute. A zero
+    vector lies at the origin, nearer than it is reported. Squares that underflow lose under 1e-155 of distance.
+    """
+    if metric == COSINE:
+        distance = root(2 * distance + 2 * rounding(width))
+    elif metric == SQEUCLIDEAN:
+        distance = root(distance)
+    elif metric == HAVERSINE:
+        angle = smaller(distance / EARTH_DIAMETER, math.pi / 2)
+        distance = 2 * angle if angle < 0.05 else 2 * math.sin(angle)
+    return distance * (1 + rounding(width)) + 2.0**-510
+
+
+@inline
+def total_within(metric: int, reach: float) -> Any:
+    """The largest total of gaps within `reach`. It is finite, so that infinity can stand for nothing at all."""
+    return smaller(reach if metric == MANHATTAN or metric == CHEBYSHEV else reach * reach, 1e308)  # noqa: SIM109
+
+
+@entry
+def square_rows(rows: Rows, widened: Array, squares: Array) -> None:
+    """Each row's product with itself, by the same sum as any other product."""
+    for row in range(len(squares)):
+        start = at(rows.data, row * rows.row_bytes)
+        for column in range(0, rows.width - LANES + 1, LANES):
+            store(widened, column, read(start, rows.kind, column))
+        for column in range(rows.width & -LANES, rows.width):
+            widened[column] = read_one(start, rows.kind, column)
+        squares[row] = total_of(COSINE, start, rows.kind, rows.width, at(widened, 0))

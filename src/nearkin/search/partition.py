@@ -1,0 +1,120 @@
+"""A k-d partition: rows halved at the median of their widest column, down to leaves of one size.
+
+Leaves are numbered from the left and only the last may be short, so the tree needs no pointers. The splits only
+steer: bounds come from boxes around the rows themselves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.boxes import Boxes, enclose, nest
+from nearkin.search.exact import Array, Rows, rows_of
+from nearkin.search.leaves import by_column
+from nearkin.search.simd import at, entry, larger, magnitude, read_one, scratch_floats, scratch_ints, smaller
+from nearkin.search.vectors import pick, slices
+from nearkin.threads import in_threads
+
+_LOCAL = 2**15  # Rows that one thread copies out, to finish within its own cache.
+
+
+class Partition(NamedTuple):
+    order: Array  # The rows, leaf by leaf.
+    columns: Array  # Each split is filed under the first leaf to its right.
+    thresholds: Array
+    boxes: Boxes
+
+    def homes(self, points: Array) -> Array:
+        """Each point's leaf, or its run of leaves, as 16 bits, which sort in linear time."""
+        homes = np.zeros(len(points), np.int64)
+        depth = (len(self.columns) - 1).bit_length()
+        _descend(self.columns, self.thresholds, depth, max(0, depth - 12), points, homes)
+        return homes.astype(np.uint16)
+
+
+def partition(matrix: Array, size: int, threads: int, leaves: Array | None = None) -> Partition:
+    """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given."""
+    count, width = matrix.shape
+    leaf_count = -(-count // size)
+    columns, thresholds = np.zeros(leaf_count, np.int64), np.zeros(leaf_count)
+    corners = np.empty((leaf_count, width, 2))
+
+    def halve(rows: Rows, keys: Array, first: int, span: int, mask: int) -> None:
+        """Split every run of `span` keys. A key is a float64 whose last bits are replaced by a row's number."""
+        half, whole = span // 2, len(keys) // span * span
+        _make_keys(rows, keys, keys.view(np.float64), mask, span, size, columns[first:], thresholds[first:])
+        values = keys.view(np.float64)
+        if whole:
+            values[:whole].reshape(-1, span).partition(half)
+        if len(keys) - whole > half:
+            values[whole:].partition(half)
+        medians = values[half::span]
+        thresholds[first + half // size :: span // size][: len(medians)] += medians
+
+    order, whole_matrix, row_mask = np.arange(count), rows_of(matrix), (1 << count.bit_length()) - 1
+    span = size << (leaf_count - 1).bit_length()
+    while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
+        runs = slices(count, span)
+        in_threads(lambda run: halve(whole_matrix, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
+        span //= 2
+
+    def finish(run: slice) -> None:
+        numbers = order[run] & row_mask
+        local, keys, first = pick(matrix, numbers), np.arange(len(numbers)), run.start // size
+        rows = rows_of(local)
+        for level in range((span // size).bit_length() - 1):
+            halve(rows, keys, first, span >> level, span - 1)
+        keys &= span - 1
+        order[run] = numbers.take(keys)
+        own = slice(first, -(-run.stop // size))
+        enclose(
+            rows_of(by_column(local.take(keys, axis=0), size, None if leaves is None else leaves[own])), corners[own]
+        )
+
+    in_threads(finish, slices(count, span), threads)
+    return Partition(order, columns, thresholds, nest(corners))
+
+
+@entry
+def _make_keys(
+    rows: Rows, keys: Array, values: Array, mask: int, span: int, size: int, columns: Array, thresholds: Array
+) -> None:
+    """Key each run by its widest column in a sample, less a typical value, so that no offset wastes the key's bits."""
+    sample, starts = scratch_floats(), scratch_ints()
+    samples = 64 if span > 4096 else 32 if span > 256 else 16 if span > 64 else 8
+    for start in range(0, len(keys), span):
+        count = len(keys) - start if len(keys) - start < span else span
+        if 2 * count <= span:
+            continue
+        for place in range(samples):
+            starts[place] = (keys[start + place * (count // samples)] & mask) * rows.width
+        widest, column, centre = -1.0, 0, 0.0
+        for candidate in range(rows.width):
+            mean = spread = 0.0
+            for place in range(samples):
+                sample[place] = read_one(rows.data, rows.kind, starts[place] + candidate)
+                mean += sample[place]
+            mean /= samples
+            for place in range(samples):
+                spread += magnitude(sample[place] - mean)
+            if spread > widest:
+                a, b, c = sample[0], sample[samples // 2], sample[samples - 1]
+                widest, column, centre = spread, candidate, larger(smaller(a, b), smaller(larger(a, b), c))
+        split = (start + span // 2) // size
+        columns[split], thresholds[split] = column, centre
+        run, run_values = at(keys, start), at(values, start)
+        for place in range(count):
+            row = run[place] & mask
+            # The tiny addition keeps keys clear of denormals, which some processor modes would flush, row and all.
+            run_values[place] = read_one(rows.data, rows.kind, row * rows.width + column) - centre + 1e-290
+            run[place] = run[place] & ~mask | row
+
+
+@entry
+def _descend(columns: Array, thresholds: Array, depth: int, stop: int, points: Array, homes: Array) -> None:
+    for level in range(depth - 1 - stop, -1, -1):  # Level by level, so that the points' lookups overlap.
+        for point in range(len(points)):
+            right = (2 * homes[point] + 1) << (level + stop)
+            split = right if right < len(columns) else 0
+            beyond = at(points, point * points.shape[1])[at(columns, split)[0]] >= at(thresholds, split)[0]
+            homes[point] = 2 * homes[point] + (beyond & (split > 0))

@@ -1,0 +1,61 @@
+"""Vectors made ready for a metric: rows of the index and chunks of queries alike."""
+
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from nearkin.search.exact import COSINE, HAVERSINE, Array, rows_of, square_rows
+from nearkin.search.metrics import Metric, on_sphere
+from nearkin.search.shortlist import Shortlist
+from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, windows
+from nearkin.threads import in_threads
+
+_NO_SQUARES = np.empty(0)
+
+
+class Points(NamedTuple):
+    matrix: Matrix
+    squares: Array  # Squared lengths, which only cosine has.
+
+    def scales(self, rows: Array | slice = slice(None)) -> Array:
+        """What takes rows to unit length, under cosine. A zero vector stays at the origin."""
+        if not len(self.squares):
+            return _NO_SQUARES
+        lengths = np.sqrt(self.squares[rows])
+        return np.asarray(np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0))
+
+    def scaled(self) -> Array:
+        """The dense points between which the metric's norm is measured."""
+        return np.asarray(self.matrix * self.scales()[:, None] if len(self.squares) else self.matrix)
+
+
+class Route(Protocol):
+    """A way to find, among some rows, all that belong on a shortlist. No route changes the answer."""
+
+    chunk: int  # How many queries to take at a time: enough to be efficient, few enough to let Ctrl-C through.
+
+    def homes(self, queries: Points) -> Array | None:
+        """A number for each query, such that queries with close numbers are best asked together."""
+
+    def fill(self, queries: Points, shortlist: Shortlist) -> Any:
+        """Offer every row that may be within a query's limit."""
+
+
+def points_of(matrix: Matrix, metric: Metric, threads: int = 1) -> Points:
+    if metric.code == HAVERSINE:
+        blocks = in_threads(lambda window: on_sphere(dense(matrix[window])), windows(matrix, 2**15), threads)
+        return Points(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), _NO_SQUARES)
+    if metric.code != COSINE:
+        return Points(matrix, _NO_SQUARES)
+    if is_sparse(matrix):
+        from nearkin.search.sparse import squares_of
+
+        return Points(matrix, squares_of(matrix))
+    squares = np.empty(len(matrix))
+
+    def square(window: slice) -> None:
+        block = matrix[window] if is_readable(matrix) else dense(matrix[window])
+        square_rows(rows_of(block), np.empty(matrix.shape[1]), squares[window])
+
+    in_threads(square, windows(matrix, 2**20), threads)
+    return Points(matrix, squares)

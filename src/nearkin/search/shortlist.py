@@ -1,0 +1,161 @@
+"""The nearest rows found so far, for a chunk of queries: the one (distance, row) order, and the one merge.
+
+Routes, parts of an index and blocks of results all offer rows to the same shortlist. Offers pile up unsorted, and
+now and then are cut back to the best k, which lowers the limit. That is much cheaper than a heap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.exact import Array
+from nearkin.search.simd import (
+    LANES,
+    Pointer,
+    at,
+    entry,
+    inline,
+    inner,
+    load,
+    scratch_floats,
+    scratch_ints,
+    splat,
+    store,
+    tally,
+)
+
+EVERY = 2**60  # The k of a radius search.
+_RANKED = 40  # Up to this many, comparing all with all beats partitioning.
+
+
+class Shortlist(NamedTuple):
+    distances: Array
+    rows: Array
+    counts: Array
+    limits: Array  # No row further than this is wanted.
+    k: int
+    first: int  # Added to the rows offered: where the part being searched begins.
+
+    @classmethod
+    def empty(cls, queries: int, room: int, k: int, radius: float) -> "Shortlist":
+        """With `room` for no more than k rows, the surplus is only counted: ask again with more."""
+        limits = np.empty(queries)
+        limits.fill(radius)
+        return cls(
+            np.empty((queries, room)), np.empty((queries, room), np.int64), np.zeros(queries, np.int64), limits, k, 0
+        )
+
+
+@inline
+def _before(distance: float, row: int, other_distance: float, other_row: int) -> bool:
+    return (distance < other_distance) | ((distance == other_distance) & (row < other_row))
+
+
+@inline
+def _rank(distances: Pointer, rows: Pointer, count: int) -> None:
+    """Sort a few by counting, for each, how many are nearer: no branch depends on the data, unless there are ties."""
+    old_distances, old_rows, ranks, taken = scratch_floats(), scratch_ints(), scratch_ints(), scratch_ints()
+    for start in range(0, count, LANES):
+        lanes, nearer = load(distances, start), splat(0.0)
+        store(old_distances, start, lanes)
+        store(old_rows, start, load(rows, start))
+        store(taken, start, nearer)
+        for other in range(count):
+            nearer = tally(nearer, distances[other], lanes)
+        store(ranks, start, nearer)
+    for old in range(count):
+        rank, row = ranks[old], old_rows[old]
+        place = rank + taken[rank]
+        taken[rank] += 1
+        distances[place] = old_distances[old]
+        while place > rank and rows[place - 1] > row:
+            rows[place] = rows[place - 1]
+            place -= 1
+        rows[place] = row
+
+
+@inner
+def arrange(distances: Pointer, rows: Pointer, count: int, start: int, stop: int) -> None:
+    """Put places `start` to `stop` in their final order, with all nearer before and all further after.
+
+    It reads, but never writes, up to seven elements past `count`.
+    """
+    pending, depth = scratch_ints(), 2
+    pending[0], pending[1] = 0, count
+    while depth:
+        depth -= 2
+        low, high = pending[depth], pending[depth + 1]
+        if high <= start or low >= stop:
+            continue
+        if high - low <= _RANKED:
+            _rank(at(distances, low), at(rows, low), high - low)
+            continue
+        quarter = (high - low) >> 2
+        a, b, c = low + quarter, low + 2 * quarter, high - quarter
+        rising = _before(distances[a], rows[a], distances[b], rows[b])
+        if rising != _before(distances[b], rows[b], distances[c], rows[c]):
+            b = c if rising == _before(distances[a], rows[a], distances[c], rows[c]) else a
+        pivot, pivot_row = distances[b], rows[b]
+        distances[b], rows[b] = distances[high - 1], rows[high - 1]
+        middle = low
+        for place in range(low, high - 1):
+            distance, row = distances[place], rows[place]
+            distances[place], rows[place] = distances[middle], rows[middle]
+            distances[middle], rows[middle] = distance, row
+            middle += _before(distance, row, pivot, pivot_row)
+        distances[high - 1], rows[high - 1] = distances[middle], rows[middle]
+        distances[middle], rows[middle] = pivot, pivot_row
+        left = 2 if 2 * middle < low + high else 0  # The smaller side goes on top, which bounds the depth.
+        pending[depth + left], pending[depth + left + 1] = low, middle
+        pending[depth + 2 - left], pending[depth + 3 - left] = middle + 1, high
+        depth += 4
+
+
+@inline
+def tighten(shortlist: Shortlist, query: int, spare: int) -> bool:
+    """Cut back to the best k, if there is no limit yet or more than `spare` rows to drop. Says whether it did."""
+    count, k = shortlist.counts[query], shortlist.k
+    if count < k or (count <= k + spare and shortlist.limits[query] < np.inf):
+        return False
+    start = query * shortlist.rows.shape[1]
+    distances = at(shortlist.distances, start)
+    arrange(distances, at(shortlist.rows, start), count, k - 1, k)
+    shortlist.counts[query], shortlist.limits[query] = k, distances[k - 1]
+    return True
+
+
+@inline
+def offer(shortlist: Shortlist, query: int, distance: float, row: int) -> None:
+    """Note a row, if it is within the limit. Call `tighten` at least once in 32 offers, with `spare` at most k."""
+    count, room = at(shortlist.counts, query), shortlist.rows.shape[1]
+    place = query * room + (count[0] if count[0] < room else room - 1)
+    at(shortlist.distances, place)[0], at(shortlist.rows, place)[0] = distance, row + shortlist.first
+    count[0] += distance <= at(shortlist.limits, query)[0]
+
+
+def room_for(k: int) -> int:
+    return 2 * k + 32 + LANES
+
+
+@entry
+def offer_block(shortlist: Shortlist, distances: Array, rows: Array) -> None:
+    """Merge in results from elsewhere: a row of `distances` for each query, and one row of `rows` for each or all."""
+    for query in range(len(distances)):
+        for column in range(distances.shape[1]):
+            offer(shortlist, query, distances[query, column], rows[query % len(rows), column])
+            tighten(shortlist, query, shortlist.k)
+
+
+@entry
+def settle(shortlist: Shortlist, own: Array, starts: Array, distances: Array, rows: Array) -> None:
+    """Write each query's best k, in order, from its place in `starts`. With `own` rows, write the best k - 1 others."""
+    for query in range(len(starts)):
+        count, start = shortlist.counts[query], query * shortlist.rows.shape[1]
+        found, found_rows = at(shortlist.distances, start), at(shortlist.rows, start)
+        wanted = count if count < shortlist.k else shortlist.k
+        arrange(found, found_rows, count, 0, wanted)
+        itself, place = own[query] if len(own) else -1, 0
+        for written in range(starts[query], starts[query] + wanted - (itself >= 0)):
+            place += found_rows[place] == itself
+            at(distances, written)[0], at(rows, written)[0] = found[place], found_rows[place]
+            place += 1

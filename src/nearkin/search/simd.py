@@ -1,0 +1,237 @@
+"""Vectors of eight float64 lanes, and bare pointers, for use inside kernels.
+
+LLVM lowers a `Lanes` to whatever the processor has. Every operation is plain IEEE arithmetic, lane by lane, so the
+results are the same everywhere. Where lanes are expected, a number stands for eight copies of itself.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from nearkin.jit import kernel
+
+LANES = 8
+Pointer: TypeAlias = Any
+Lanes: TypeAlias = Any
+
+# Search kernels allocate nothing, so they can do without reference counts. Only an `entry` is called from Python.
+entry = kernel(_nrt=False)
+inner = kernel(_nrt=False, no_cpython_wrapper=True)
+inline = kernel(_nrt=False, no_cpython_wrapper=True, inline=True)
+
+# What `read` can read. A dtype's place here is its `kind`, a run-time value, so one compiled copy serves them all.
+KINDS = tuple(map(np.dtype, ("f8", "f4", "u1", "i1", "f2", "i2", "u2", "i4", "i8")))
+
+I8, I32, I64, F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
+_VECTOR = ir.VectorType(F64, LANES)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    pass
+
+
+_lanes = _LanesType("Lanes")
+register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+def operation(typer: Callable[..., Any]) -> Any:
+    """Numba's `intrinsic`, for a function that gives a result type and a `build(builder, *values)`.
+
+    Arrays reach `build` as pointers to their data, and whole numbers as int64.
+    """
+
+    def define(context: Any, *arguments: Any) -> Any:
+        packed = arguments[0]
+        result, build = typer(*packed)
+
+        def generate(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+            unpacked = zip(cgutils.unpack_tuple(builder, values[0]), packed, strict=True)
+            built = build(builder, *(_plain(target, builder, value, kind) for value, kind in unpacked))
+            return target.get_dummy_value() if result is types.none else built
+
+        return result(types.StarArgTuple.from_types(packed)), generate
+
+    defined = intrinsic(lambda context, *arguments: define(context, arguments))
+    defined.__wrapped__ = typer
+    return defined
+
+
+def _plain(target: Any, builder: Any, value: Any, kind: Any) -> Any:
+    if isinstance(kind, types.Array):
+        return target.make_array(kind)(target, builder, value).data
+    return target.cast(builder, value, kind, types.int64) if isinstance(kind, types.Integer) else value
+
+
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    signature = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), values)
+
+
+def shuffle(builder: Any, vector: Any, places: Any) -> Any:
+    places = list(places)
+    return builder.shuffle_vector(vector, vector, ir.VectorType(I32, len(places))(places))
+
+
+def repeat(builder: Any, value: Any, count: int) -> Any:
+    return shuffle(builder, builder.insert_element(ir.VectorType(value.type, 1)(None), value, I32(0)), [0] * count)
+
+
+def address(builder: Any, pointer: Any, offset: Any, kind: Any) -> Any:
+    return builder.bitcast(builder.gep(pointer, [offset]), kind.as_pointer())
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    value = builder.sitofp(value, F64) if value.type == I64 else value
+    return value if value.type == _VECTOR else repeat(builder, value, LANES)
+
+
+def _define(function: Any, instruction: str) -> None:
+    type_callable(function)(lambda context: lambda left, right: _lanes if left is _lanes else None)
+
+    def lower(target: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(values[0], _spread(builder, values[1]))
+
+    lower_builtin(function, _LanesType, types.Any)(lower)
+
+
+_define(operator.add, "fadd")
+_define(operator.iadd, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+
+
+def _choose(builder: Any, test: str, left: Any, right: Any) -> Any:
+    right = _spread(builder, right) if left.type == _VECTOR else right
+    return builder.select(builder.fcmp_ordered(test, left, right), left, right)
+
+
+def _lanewise(name: str) -> Any:
+    def build(builder: Any, value: Any) -> Any:
+        return call(builder, f"llvm.{name}.{'v8f64' if value.type == _VECTOR else 'f64'}", value.type, value)
+
+    return operation(lambda value: (value, build))
+
+
+def _fold(combine: Callable[[Any, Any, Any], Any]) -> Any:
+    def build(builder: Any, vector: Any) -> Any:
+        for half in (4, 2, 1):
+            halves = (shuffle(builder, vector, range(start, start + half)) for start in (0, half))
+            vector = combine(builder, *halves)
+        return builder.extract_element(vector, I32(0))
+
+    return operation(lambda vector: (types.float64, build))
+
+
+# These five also take plain numbers. Given a NaN on the left, `larger` and `smaller` answer with the right.
+larger = operation(lambda left, right: (left, lambda builder, *pair: _choose(builder, ">", *pair)))
+smaller = operation(lambda left, right: (left, lambda builder, *pair: _choose(builder, "<", *pair)))
+magnitude, root, rounded = _lanewise("fabs"), _lanewise("sqrt"), _lanewise("rint")
+sum_of = _fold(lambda builder, left, right: builder.fadd(left, right))
+largest_of = _fold(lambda builder, left, right: _choose(builder, ">", left, right))
+smallest_of = _fold(lambda builder, left, right: _choose(builder, "<", left, right))
+splat = operation(lambda value: (_lanes, _spread))
+lowest_bit = operation(lambda mask: (types.int64, lambda builder, mask: builder.cttz(mask, ir.IntType(1)(1))))
+
+
+@operation
+def at(array: Any, offset: Any) -> Any:
+    """A pointer to an element of a contiguous array, counted flat. Like those below, it takes a pointer too."""
+    return types.CPointer(array.dtype), lambda builder, data, offset: builder.gep(data, [offset])
+
+
+def _scratch(dtype: Any, element: Any) -> Any:
+    """Room for 128 elements on the stack of the calling kernel."""
+    return operation(lambda: (types.CPointer(dtype), lambda builder: cgutils.alloca_once(builder, element, 128)))
+
+
+scratch_floats, scratch_ints = _scratch(types.float64, F64), _scratch(types.int64, I64)
+
+
+@operation
+def load(array: Any, offset: Any) -> Any:
+    return _lanes, lambda builder, data, offset: builder.load(address(builder, data, offset, _VECTOR), align=8)
+
+
+@operation
+def store(array: Any, offset: Any, lanes: Any) -> Any:
+    """Store lanes as float32, as bytes, or as they are, by the array's dtype."""
+
+    def build(builder: Any, data: Any, offset: Any, lanes: Any) -> None:
+        if array.dtype == types.float32:
+            lanes = builder.fptrunc(lanes, ir.VectorType(ir.FloatType(), LANES))
+        elif array.dtype == types.uint8:
+            lanes = builder.trunc(builder.fptosi(lanes, ir.VectorType(I32, LANES)), ir.VectorType(I8, LANES))
+        builder.store(lanes, address(builder, data, offset, lanes.type), align=1)
+
+    return types.none, build
+
+
+@operation
+def at_most(lanes: Any, limit: Any) -> Any:
+    """One bit for each lane that is at most `limit`."""
+
+    def build(builder: Any, lanes: Any, limit: Any) -> Any:
+        return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", lanes, _spread(builder, limit)), I8), I64)
+
+    return types.int64, build
+
+
+@operation
+def tally(counts: Any, value: Any, lanes: Any) -> Any:
+    """Add one to each count whose lane is above `value`. Counts are int64 in disguise: store them as such."""
+
+    def build(builder: Any, counts: Any, value: Any, lanes: Any) -> Any:
+        whole = ir.VectorType(I64, LANES)
+        above = builder.sext(builder.fcmp_ordered("<", _spread(builder, value), lanes), whole)
+        return builder.bitcast(builder.sub(builder.bitcast(counts, whole), above), _VECTOR)
+
+    return _lanes, build
+
+
+@operation
+def prefetch(array: Any, offset: Any) -> Any:
+    def build(builder: Any, data: Any, offset: Any) -> None:
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address(builder, data, offset, I8), I32(0), I32(3), I32(1))
+
+    return types.none, build
+
+
+def _widen(builder: Any, data: Any, offset: Any, dtype: np.dtype[Any], count: int) -> Any:
+    def many(element: Any) -> Any:
+        return ir.VectorType(element, count)
+
+    floats = {4: ir.FloatType(), 8: F64} if dtype.kind == "f" else {}
+    element = floats.get(dtype.itemsize, ir.IntType(8 * dtype.itemsize))
+    values = builder.load(address(builder, builder.bitcast(data, element.as_pointer()), offset, many(element)), align=1)
+    if dtype.kind != "f":
+        return (builder.uitofp if dtype.kind == "u" else builder.sitofp)(values, many(F64))
+    if dtype.itemsize == 2:  # Not every processor converts float16: move its bits into place, and correct the exponent.
+        bits = builder.and_(builder.shl(builder.sext(values, many(I32)), many(I32)(13)), many(I32)(0x8FFFE000))
+        values = builder.fmul(builder.bitcast(bits, many(ir.FloatType())), many(ir.FloatType())(2.0**112))
+    return values if dtype.itemsize == 8 else builder.fpext(values, many(F64))
+
+
+def _reader(count: int) -> Any:
+    def build(builder: Any, data: Any, kind: Any, offset: Any) -> Any:
+        result = cgutils.alloca_once(builder, ir.VectorType(F64, count))
+        cases, done = [builder.append_basic_block() for _ in KINDS], builder.append_basic_block()
+        switch = builder.switch(kind, cases[0])
+        for number, (dtype, case) in enumerate(zip(KINDS, cases, strict=True)):
+            switch.add_case(I64(number), case)
+            builder.position_at_end(case)
+            builder.store(_widen(builder, data, offset, dtype, count), result)
+            builder.branch(done)
+        builder.position_at_end(done)
+        return builder.load(result) if count > 1 else builder.extract_element(builder.load(result), I32(0))
+
+    return operation(lambda data, kind, offset: (_lanes if count > 1 else types.float64, build))
+
+
+# Elements of any kind, from raw bytes, as float64.
+read, read_one = _reader(LANES), _reader(1)

@@ -1,0 +1,132 @@
+"""What callers hand in, as a checked matrix: a NumPy array, a memory map, or a canonical SciPy CSR array."""
+
+import mmap
+import sys
+from typing import Any
+
+import numpy as np
+
+from nearkin.errors import NearkinError
+from nearkin.search.exact import Array
+from nearkin.search.simd import KINDS
+from nearkin.threads import in_threads
+
+Matrix = Any
+
+
+def is_sparse(values: object) -> bool:
+    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+
+
+def is_mapped(values: object) -> bool:
+    while isinstance(values, np.ndarray):
+        values = values.base
+    return isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
+
+
+def is_readable(matrix: Array) -> bool:
+    """Whether kernels can read a dense matrix where it lies."""
+    return matrix.flags.c_contiguous and matrix.dtype in KINDS
+
+
+def dense(matrix: Matrix) -> Array:
+    return np.ascontiguousarray(matrix.toarray() if is_sparse(matrix) else matrix, np.float64)
+
+
+def sparse(matrix: Matrix) -> Matrix:
+    """A float64 CSR copy with sorted columns, and neither repeats nor stored zeros."""
+    from scipy.sparse import csr_array
+
+    matrix = csr_array(matrix if is_sparse(matrix) else dense(matrix), dtype=np.float64, copy=True)
+    matrix.sum_duplicates()
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def pick(matrix: Matrix, rows: Array) -> Matrix:
+    """A copy of some rows. `take` is the quicker by far, but would first copy all of a scattered array."""
+    contiguous = isinstance(matrix, np.ndarray) and matrix.flags.c_contiguous and matrix.flags.aligned
+    return matrix.take(rows, axis=0) if contiguous else matrix[rows]
+
+
+def stacked(matrices: list[Matrix]) -> Matrix:
+    if len(matrices) == 1:
+        return matrices[0]
+    if is_sparse(matrices[0]):
+        return sys.modules["scipy.sparse"].vstack(matrices, format="csr")
+    dtype = np.result_type(*matrices)
+    return np.concatenate(matrices, dtype=dtype if dtype in KINDS else np.float64)
+
+
+def slices(count: int, step: int) -> list[slice]:
+    return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def windows(matrix: Matrix, values: int = 2**18) -> list[slice]:
+    """Runs of rows that are small enough to convert, and to stay in the cache meanwhile."""
+    return slices(matrix.shape[0], max(1, values // matrix.shape[1]))
+
+
+def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
+    """`values` as a 2-D matrix of real numbers, copied only if it must be. Its values are not yet checked."""
+    if is_sparse(values):
+        matrix = values
+    elif np.ma.isMaskedArray(values) if "numpy.ma" in sys.modules else False:
+        matrix = np.ma.filled(values.astype(np.float64), np.nan)
+    else:
+        try:
+            matrix = np.asarray(values)
+            if matrix.dtype == object and not any(isinstance(value, str | bytes) for value in matrix.flat):
+                matrix = matrix.astype(np.float64)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise NearkinError(f"The {what} must be rows of numbers, all of one length ({error}).") from error
+    if matrix.dtype.kind not in "fiub":
+        raise NearkinError(
+            f"The {what} must be real numbers or booleans, not {matrix.dtype}. For a table with text, use nearkin.fit."
+        )
+    if matrix.ndim == 1 and one_allowed:
+        matrix = matrix.reshape(1, -1)
+    if matrix.ndim != 2 or not matrix.shape[1]:
+        raise NearkinError(
+            f"The {what} must be 2-D, with a row for each vector and at least one column, but have the shape "
+            f"{matrix.shape}." + (" For a single column, use reshape(-1, 1)." if matrix.ndim == 1 else "")
+        )
+    if is_sparse(matrix):
+        return sparse(matrix)
+    return matrix.view(np.uint8) if matrix.dtype == bool else matrix
+
+
+def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
+    """Refuse NaN, infinity, and values so large that a sum of squared gaps could overflow."""
+    values = matrix.data if is_sparse(matrix) else matrix
+    if values.dtype.kind != "f" or not values.size:
+        return
+    bound = 4e153 / matrix.shape[1] ** 0.5
+    if -bound <= float(values.min()) and float(values.max()) <= bound:
+        return
+    place = np.argmin(np.abs(values) <= np.float64(bound))
+    if is_sparse(matrix):
+        row, column = np.searchsorted(matrix.indptr, place, side="right") - 1, matrix.indices[place]
+    else:
+        row, column = divmod(place, matrix.shape[1])
+    value = values.flat[place]
+    advice = "That is too large to square: rescale." if np.isfinite(value) else "Fill that in, or leave the row out."
+    raise NearkinError(f"Row {first + row}, column {column} of the {what} is {value}. {advice}")
+
+
+def kept(matrix: Matrix, threads: int) -> Matrix:
+    """A checked matrix that the caller cannot change: a copy, unless it is a memory map."""
+    if is_sparse(matrix):
+        check_values(matrix, "vectors")
+        return matrix
+    mapped = is_mapped(matrix)
+    dtype = matrix.dtype.newbyteorder("=")
+    own = matrix if mapped else np.empty(matrix.shape, dtype if dtype in KINDS else np.float64)
+
+    def keep(window: slice) -> None:
+        if not mapped:
+            own[window] = matrix[window]
+        check_values(own[window], "vectors", window.start)
+
+    in_threads(keep, windows(matrix, 2**18 if matrix.size > 2**19 else 2**19), threads)
+    return own

@@ -1,0 +1,143 @@
+"""Every route gives the oracle's rows and distances, to the last bit."""
+
+import numpy as np
+import pytest
+import scipy.sparse
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sklearn.metrics.pairwise import haversine_distances
+
+from nearkin import Index
+from nearkin.search.identical import Grouped
+
+WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
+ROUTES = pytest.mark.parametrize("route", WIDTHS)
+
+
+def metrics_for(route, oracle):
+    return [metric for metric in oracle.metrics if (route, metric) != ("tree", "cosine")]
+
+
+@ROUTES
+def test_awkward_data(route, oracle):
+    for seed, shape in enumerate(oracle.shapes):
+        for width in WIDTHS[route]:
+            rows, queries = oracle.make(shape, 2300, width, seed)
+            for metric in metrics_for(route, oracle):
+                print(shape, width, metric)
+                index, truth = oracle.routed(route, rows, metric), oracle.distances(queries, rows, metric)
+                oracle.assert_nearest(index.search(queries, 7), truth)
+                radius = np.sort(truth[0])[12]
+                oracle.assert_within(index.within(queries, radius), truth, radius)
+
+
+@ROUTES
+@settings(max_examples=60)
+@given(data=st.data())
+def test_any_size(route, oracle, data):
+    count = data.draw(st.integers(1, 70) | st.integers(70, 5000))
+    width = data.draw(st.integers(1, 15 if route == "tree" else 70))
+    rows, queries = oracle.make(
+        data.draw(st.sampled_from(oracle.shapes)), count + 4, width, data.draw(st.integers(0, 99))
+    )
+    rows, queries = rows[:count], queries[: data.draw(st.integers(1, 20))]
+    metric = data.draw(st.sampled_from(metrics_for(route, oracle)))
+    k = data.draw(st.integers(1, min(count, 20)) | st.integers(1, count))
+    oracle.assert_nearest(
+        oracle.routed(route, rows, metric).search(queries, k), oracle.distances(queries, rows, metric)
+    )
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?", ">f4"])
+def test_every_dtype(dtype, oracle):
+    random = np.random.default_rng(0)
+    for route, width in (("plain", 19), ("tree", 3), ("cells", 19)):
+        if np.dtype(dtype).kind in "iu":
+            values = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (1220, width), dtype, endpoint=True)
+        else:
+            values = random.normal(size=(1220, width)) * 10.0 ** random.integers(-7, 4, (1220, 1))
+            values = values > 0 if dtype == "?" else values.astype(dtype)
+        rows, queries = values[20:], values[:20]
+        for metric in ("euclidean", "manhattan" if route == "tree" else "cosine"):
+            index, truth = oracle.routed(route, rows, metric), oracle.distances(queries, rows, metric)
+            oracle.assert_nearest(index.search(queries, 5), truth)
+            oracle.assert_nearest(index.search(queries[:2], 5), truth[:2])
+
+
+@pytest.mark.parametrize("shape", ["structured", "huge offset", "wild row", "far from structure", "vast"])
+def test_structure_is_projected(shape, oracle):
+    rows, queries = oracle.make(shape, 3000, 300)
+    index = oracle.routed("cells", rows)
+    assert index._parts[0]._built._sketch.width < 100
+    oracle.assert_nearest(index.search(queries, 10), oracle.distances(queries, rows, "euclidean"))
+
+
+def test_noise_is_not_projected(oracle):
+    assert oracle.routed("cells", oracle.make("normal", 3000, 96)[0])._parts[0]._built._sketch.basis is None
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_ten_thousand_columns(metric, oracle):
+    rows, queries = oracle.make("ties", 300, 10_000)
+    found = oracle.routed("cells", rows, metric).search(queries[:7], 3)
+    oracle.assert_nearest(found, np.vstack([oracle.distances([query], rows, metric) for query in queries[:7]]))
+
+
+@pytest.mark.parametrize("route", ["tree", "cells", "sparse"])
+def test_haversine(route, oracle):
+    random = np.random.default_rng(0)
+    places = random.uniform(-1, 1, (3000, 2)) * [90, 180]
+    places[:1500] = random.normal([51, 179], 0.2, (1500, 2))
+    queries = np.vstack([places[1490:1510], [[90, 0], [-51, -1], [51, -180]]])
+    index = (
+        Index(scipy.sparse.csr_array(places), "haversine")
+        if route == "sparse"
+        else oracle.routed(route, places, "haversine")
+    )
+    everything = oracle.routed("plain", places, "haversine").search(queries, 3000)
+    truth = np.empty_like(everything.distances)
+    np.put_along_axis(truth, everything.rows, everything.distances, 1)
+    textbook = haversine_distances(np.radians(queries), np.radians(places)) * 6371.0088
+    np.testing.assert_allclose(truth, textbook, rtol=1e-10, atol=1e-9)
+    for k in (1, 40, 2990):
+        oracle.assert_nearest(index.search(queries, k), truth)
+    oracle.assert_within(index.within(queries, truth[0, 7]), truth, truth[0, 7])
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
+def test_numbers_beside_a_huge_category(metric, oracle):
+    random = np.random.default_rng(0)
+    levels = np.minimum(random.zipf(1.2, 3030), 400) - 1
+    table = np.hstack([random.normal(1e3, 1, (3030, 3)), np.eye(400)[levels] * 0.7])
+    rows, queries = table[30:], table[:30]
+    found = Index(scipy.sparse.csr_array(rows), metric).search(scipy.sparse.csr_array(queries), 25)
+    oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
+
+
+def test_masses_of_identical_rows_are_searched_once():
+    rows = np.random.default_rng(0).normal(size=(3, 20))[np.arange(150_000) % 3]
+    index = Index(rows)
+    found = index.search(k=2)
+    assert isinstance(index._parts[0]._built, Grouped)
+    assert not found.distances.any()
+    assert found.rows[[0, 3, 4, -1]].tolist() == [[3, 6], [0, 6], [1, 7], [2, 5]]
+    assert np.column_stack(index.pairs(3)[:2]).tolist() == [[0, 3], [0, 6], [0, 9]]
+
+
+@pytest.mark.parametrize(("intrinsic", "expected"), [(2, "Tree"), (14, "Cells")])
+def test_the_route_follows_the_data_not_the_width(intrinsic, expected):
+    random = np.random.default_rng(0)
+    index = Index(random.normal(size=(40_000, intrinsic)) @ np.linalg.qr(random.normal(size=(14, 14)))[0][:intrinsic])
+    assert type(index._parts[0].route(10**5, 10)).__name__ == expected
+
+
+@pytest.mark.parametrize(("route", "width"), [("tree", 3), ("cells", 40), ("plain", 8), ("sparse", 8)])
+def test_threads_and_batches_change_nothing(route, width, oracle):
+    rows = oracle.make("decimal ties", 5000, width)[0]
+    together = oracle.routed(route, rows).search(rows + 0.1, 5)
+    alone = oracle.routed(route, rows, threads=1)
+    np.testing.assert_array_equal(alone.search(rows + 0.1, 5), together)
+    np.testing.assert_array_equal(alone.search(rows[-1] + 0.1, 5), [values[-1:] for values in together])
+    oracle.assert_nearest(
+        type(together)(*(values[::500] for values in together)), oracle.distances(rows[::500] + 0.1, rows, "euclidean")
+    )
