@@ -100,7 +100,7 @@ def _looks_saved(head: bytes) -> bool:
 def _verify(path: Path) -> None:
     with path.open("rb") as file:
         head = file.read(_SEAL_AT + len(_BLANK_SEAL))
-        if len(head) >= _MAGIC_AT and not _looks_saved(head):
+        if not _looks_saved(head) and (len(head) >= _MAGIC_AT or any(head[3:])):
             raise NearkinError(f"{path} is not a file that nearkin saved.")
         stated, actual = head[_SEAL_AT:], _seal_of(file)
         size = file.tell()

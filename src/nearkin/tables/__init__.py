@@ -2,10 +2,11 @@
 
 from nearkin.atomic import check_writable
 from nearkin.tables.keeping import concat, from_bytes, to_bytes
+from nearkin.tables.levels import match_levels
 from nearkin.tables.loading import load_table, read
-from nearkin.tables.names import match_levels
 from nearkin.tables.options import ReadOptions
-from nearkin.tables.table import Format, Table
+from nearkin.tables.table import Table
+from nearkin.tables.values import Format
 from nearkin.tables.writing import check_output, printable, write
 
 __all__ = [

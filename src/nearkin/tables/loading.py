@@ -1,17 +1,33 @@
-"""Any source to a table."""
+"""Any source to a table: get its cells, match their names to the known ones, and type them."""
 
 import os
-import sys
 from collections.abc import Mapping
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
+from nearkin.tables.columns import type_columns
+from nearkin.tables.files import from_file
+from nearkin.tables.frames import from_memory
+from nearkin.tables.grid import Source
+from nearkin.tables.names import match_names, resolve
 from nearkin.tables.options import ReadOptions
-from nearkin.tables.table import Format, Table
+from nearkin.tables.table import Table
+from nearkin.tables.values import Format
+
+_FORCIBLE = ("number", "date", "text")
+
+
+def read(source: Any, **options: Any) -> pl.DataFrame:
+    """Read a table as nearkin sees it: found among titles and totals, with each column typed from all its cells.
+
+    `source` is a path (CSV, TSV, Excel, Parquet, JSON Lines or .npy; text may be gzipped; "-" is standard input),
+    a frame, a list of dicts or a 2-D array. The options are `sheet`, `encoding`, `delimiter`, `header`, `footer`,
+    `decimal` and `date_order`, and each is worked out unless it is given.
+    """
+    return load_table(source, ReadOptions.of(**options)).frame
 
 
 def load_table(
@@ -20,30 +36,61 @@ def load_table(
     *,
     formats: Mapping[str, Format] | None = None,
     types: Mapping[str, str] | None = None,
+    target: str | None = None,
 ) -> Table:
+    """Read a table. With the known table's `formats`, read it as new rows, under the known names and types.
+
+    `types` forces columns to be "number", "date" or "text". `target` is the known column that new rows may leave
+    out even if they are matched by place, as an array is.
+    """
+    options, known = options or ReadOptions(), formats or {}
     if isinstance(source, Table):
-        return source
-    name, origin, index = "the table", "polars", None
-    if isinstance(source, str | os.PathLike):
-        name = str(source)
-        try:
-            content = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-        except OSError as error:
-            raise NearkinError(f"Cannot read {name}: {error.strerror}.") from error
-        cells, frame = pl.read_csv(content, infer_schema=False), pl.read_csv(content, infer_schema_length=None)
-    elif isinstance(source, np.ndarray):
-        cells = frame = pl.DataFrame(source, schema=[f"x{i}" for i in range(source.shape[1])], orient="row")
-    else:
-        if (library := type(source).__module__.partition(".")[0]) in ("pandas", "pyarrow"):
-            origin, index = ("pandas", source.index) if library == "pandas" else ("arrow", None)
-        cells = frame = pl.DataFrame(source)
-    frame = frame.fill_nan(None)
-    own = {c.name: {"kind": "number" if c.dtype.is_numeric() else "text"} for c in frame}
-    for column, form in (formats or {}).items():
-        if column in own and form["kind"] != own[column]["kind"]:
-            frame = frame.cast({column: pl.Float64 if form["kind"] == "number" else pl.String})
-    return Table(frame, cells, own, name, isinstance(source, np.ndarray), origin, index)
+        return _retyped(source, options, known, types, target) if formats or types else source
+    found = from_file(source, options, known) if isinstance(source, str | os.PathLike) else from_memory(source)
+    return _typed(found, options, known, types, target)
 
 
-def read(source: Any, **options: Any) -> pl.DataFrame:
-    return load_table(source, ReadOptions.of(**options)).frame
+def _typed(
+    source: Source,
+    options: ReadOptions,
+    known: Mapping[str, Format],
+    types: Mapping[str, str] | None,
+    target: str | None,
+) -> Table:
+    own = source.cells.columns
+    if known and (names := match_names(own, known, target)) != own:
+        source = replace(source, cells=_renamed(source.cells, names))
+    kinds = {}
+    for name, kind in (types or {}).items():
+        if kind not in _FORCIBLE:
+            raise NearkinError(f"Column {name!r} can be read as {' or '.join(_FORCIBLE)}, not as {kind!r}.")
+        kinds[name if name in known else resolve(str(name), source.cells.columns, source.name)] = kind
+    frame, formats = type_columns(source, options, known, kinds)
+    return Table(frame, source.cells, formats, source.name, source.bare, source.origin, source.index)
+
+
+def _retyped(
+    table: Table, options: ReadOptions, known: Mapping[str, Format], types: Mapping[str, str] | None, target: str | None
+) -> Table:
+    """Columns of the right kind keep their values, which the file's dialect settled. Others start from their cells."""
+    names = match_names(table.frame.columns, known, target)
+    forced = {resolve(str(name), names, table.name): kind for name, kind in (types or {}).items() if name not in known}
+    columns, kept = [], {}
+    for name, typed, cells in zip(names, table.frame, table.cells, strict=True):
+        own = table.formats[typed.name]
+        if own["kind"] == (forced.get(name) or known.get(name, own)["kind"]) != "text":
+            kept[name] = own
+        columns.append((typed if name in kept else cells).alias(name))
+    stay_text = {
+        name: "text"
+        for name, old in zip(names, table.formats.values(), strict=True)
+        if name not in known and old["kind"] == "text" and "doubt" not in old
+    }
+    source = Source(pl.DataFrame(columns), table.name, categories=frozenset(stay_text))
+    new = _typed(source, options, known, types, target)
+    formats = {name: kept.get(name, {}) | form for name, form in new.formats.items()}
+    return replace(table, frame=new.frame, cells=_renamed(table.cells, names), formats=formats)
+
+
+def _renamed(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    return pl.DataFrame([column.alias(name) for column, name in zip(cells.get_columns(), names, strict=True)])

@@ -1,19 +1,69 @@
-"""Spellings that mean the same: of column names, and of the levels of a category."""
+"""Column names: making them distinct, and matching new rows' names to the known ones."""
 
+import re
 import unicodedata
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 
-import polars as pl
+from nearkin.errors import NearkinError, suggest
+from nearkin.tables.spellings import PADDING
+
+
+def tidy(text: str) -> str:
+    """A spelling without its padding, in one Unicode form."""
+    return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
 def fold(text: str) -> str:
     """What is left of a spelling without its case, padding and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", text.strip(PADDING)).casefold().split())
 
 
-def match_levels(series: pl.Series, levels: Iterable[str]) -> pl.Series:
-    """Respell the values that differ from exactly one known level only by case, padding or Unicode form."""
-    series, levels = series.cast(pl.String), list(levels)
-    known = {fold(level): level for level in levels}
-    unseen = set(series.drop_nulls().unique()) - set(levels)
-    return series.replace({value: known[fold(value)] for value in unseen if fold(value) in known})
+def by_fold(spellings: Iterable[str]) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for spelling in spellings:
+        groups[fold(spelling)].append(spelling)
+    return dict(groups)
+
+
+def unnamed(width: int) -> list[str]:
+    return [f"x{at}" for at in range(width)]
+
+
+def distinct_names(labels: list[str]) -> list[str]:
+    """Tidy names for a header's cells. The second X becomes X_2, and an empty cell is named by its place."""
+    names = [
+        " ".join(tidy(label).split()) or (f"column_{at + 1}" if at else "index") for at, label in enumerate(labels)
+    ]
+    names = [f"{name}_" if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]  # Patterns, to Polars.
+    taken, copies = set(names), defaultdict[str, int](int)
+    for at, name in enumerate(names):
+        copies[name] += 1
+        if copies[name] > 1:
+            while f"{name}_{copies[name]}" in taken:
+                copies[name] += 1
+            names[at] = f"{name}_{copies[name]}"
+            taken.add(names[at])
+    return names
+
+
+def match_names(names: list[str], known: Collection[str], target: str | None) -> list[str]:
+    """Respell the names that stand for a known column. Columns without names are matched by their place."""
+    if names == unnamed(len(names)):
+        places = [name for name in known if name != target or len(known) == len(names)]
+        if len(places) == len(names) and set(places) != set(names):
+            return places
+    present = set(names)
+    missing = by_fold(name for name in known if name not in present)
+    spare = by_fold(name for name in names if name not in known) if missing else {}
+    respelt = {own[0]: missing[key][0] for key, own in spare.items() if len(own) == len(missing.get(key, ())) == 1}
+    return [respelt.get(name, name) for name in names]
+
+
+def resolve(name: str, names: Collection[str], table: str) -> str:
+    if name in names:
+        return name
+    matches = by_fold(names).get(fold(name), [])
+    if len(matches) != 1:
+        raise NearkinError(f"There is no column {name!r} in {table}. {suggest(name, matches or names)}")
+    return matches[0]

@@ -10,11 +10,9 @@ import polars as pl
 from nearkin.atomic import PathLike
 from nearkin.errors import NearkinError, suggest
 from nearkin.tables.frames import to_callers
-from nearkin.tables.names import fold
+from nearkin.tables.names import resolve
+from nearkin.tables.values import Format
 from nearkin.tables.writing import keeps_types
-
-# How a column was read. `kind` is number, date, boolean or text; docs/file-format.md lists the other keys.
-Format = dict[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +35,7 @@ class Table:
 
     def resolve(self, name: str) -> str:
         """The table's own spelling of a column name, whatever its case, padding and Unicode form."""
-        if (name := str(name)) in self.formats:
-            return name
-        matches = [own for own in self.formats if fold(own) == fold(name)]
-        if len(matches) != 1:
-            raise NearkinError(f"There is no column {name!r} in {self.name}. {suggest(name, matches or self.formats)}")
-        return matches[0]
+        return resolve(str(name), self.formats, self.name)
 
     def require(self, names: Iterable[str]) -> None:
         """Raise unless every one of these columns is there, and was read beyond doubt."""
@@ -68,7 +61,7 @@ class Table:
     def shown(self, path: PathLike | None = None) -> pl.DataFrame:
         """The rows for an output: the user's cells, but with numbers and dates as such where the file has types.
 
-        A column in which some cell could not be read keeps its cells, so that nothing is lost.
+        A column keeps its cells if typing dropped anything from them, such as a unit or a stray word.
         """
         if path is None or self.cells is self.frame or not keeps_types(path):
             return self.cells
@@ -79,7 +72,7 @@ class Table:
 
     def _is_whole(self, name: str) -> bool:
         form = self.formats[name]
-        return form["kind"] in ("number", "date", "boolean") and not form.keys() & {"strays", "words"}
+        return form["kind"] in ("number", "date", "boolean") and not form.keys() & {"strays", "unit", "words", "zone"}
 
     def give_back(self, result: pl.DataFrame, *, keep_index: bool = False) -> Any:
         """A result as the caller's kind of frame. With `keep_index`, its rows take the caller's pandas index."""

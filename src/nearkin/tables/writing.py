@@ -1,25 +1,42 @@
-"""Results to files."""
+"""Results to files and standard output, with the user's text kept harmless."""
 
+import gzip
+import io
+import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 import polars as pl
 
 from nearkin.atomic import PathLike, check_writable, replacing
+from nearkin.errors import NearkinError
+from nearkin.tables import excel, formulas
+from nearkin.tables.values import as_text
+
+_TEXT_ENDINGS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
+_ENDINGS = (*_TEXT_ENDINGS, ".xlsx", ".parquet")
+_BLOCK_CELLS = 2_000_000
+# Control codes, and the marks that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+    """Text that a terminal shows rather than obeys: control codes are spelt out, as in Python."""
+    return _UNPRINTABLE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 def keeps_types(path: PathLike) -> bool:
-    return Path(path).suffix in (".xlsx", ".parquet", ".jsonl")
+    """Whether a file with this ending tells numbers from text."""
+    return path != "-" and _TEXT_ENDINGS.get(_ending(path)) is None
 
 
 def check_output(path: PathLike | None, inputs: Iterable[object] = ()) -> None:
-    if path is not None:
+    """Refuse now what `write` would refuse after the work is done."""
+    if path is not None and path != "-":
         check_writable(path, inputs)
+        _ending(path)
 
 
 def write(
@@ -29,12 +46,83 @@ def write(
     inputs: Iterable[object] = (),
     sheets: Mapping[str, pl.DataFrame] | None = None,
 ) -> None:
+    """Write atomically in the format that the ending names, or as CSV to standard output.
+
+    No file among `inputs` is ever replaced. `sheets` follow the result in a workbook; other formats leave them out.
+    """
     check_output(path, inputs)
-    if path is None:
-        sys.stdout.write(frame.write_csv())
+    if path is None or path == "-":
+        _print(frame)
         return
-    with replacing(path) as draft:
-        if Path(path).suffix == ".parquet":
-            frame.write_parquet(draft)
+    ending = _ending(path)
+    with replacing(path) as draft, ExitStack() as stack:
+        file: io.BufferedIOBase = stack.enter_context(draft.open("wb"))
+        if _is_gzipped(path):
+            file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
+        # Every format is made in memory and written here, so a full disk is always a plain OSError.
+        if ending == ".xlsx":
+            file.write(excel.write_sheets({"result": frame, **(sheets or {})}))
+        elif ending == ".parquet":
+            frame.write_parquet(made := io.BytesIO())
+            file.write(made.getbuffer())
         else:
-            frame.write_csv(draft)
+            file.writelines(_text_blocks(frame, _TEXT_ENDINGS[ending]))
+
+
+def _is_gzipped(path: PathLike) -> bool:
+    return Path(path).suffix.lower() == ".gz"
+
+
+def _ending(path: PathLike) -> str:
+    ending = Path(Path(path).stem if _is_gzipped(path) else path).suffix.lower()
+    if ending not in (_TEXT_ENDINGS if _is_gzipped(path) else _ENDINGS):
+        raise NearkinError(
+            f"Cannot tell from its ending how to write {path}. "
+            "Use .csv, .tsv or .jsonl (each also with .gz), .xlsx or .parquet."
+        )
+    return ending
+
+
+def _print(frame: pl.DataFrame) -> None:
+    sys.stdout.flush()
+    for block in _text_blocks(frame, ","):
+        if sys.stdout.isatty():
+            sys.stdout.write("\n".join(map(printable, block.decode().split("\n"))))
+        elif hasattr(sys.stdout, "buffer"):  # UTF-8, whatever the locale.
+            sys.stdout.buffer.write(block)
+        else:
+            sys.stdout.write(block.decode())
+    sys.stdout.flush()
+
+
+def _text_blocks(frame: pl.DataFrame, delimiter: str | None) -> Iterator[bytes]:
+    """Delimited text, or JSON Lines without a delimiter, in blocks of rows."""
+    if delimiter:
+        names = pl.DataFrame({"name": frame.columns}, {"name": pl.String})
+        yield (formulas.neutralise(names).transpose().write_csv(separator=delimiter, include_header=False)).encode()
+    for block in frame.iter_slices(max(1, _BLOCK_CELLS // max(1, frame.width))):
+        made = io.BytesIO()
+        if delimiter is None:
+            _for_json(block).write_ndjson(made)
+        else:
+            # In a lone column, a gap would be an empty line, which readers skip.
+            gap = '""' if frame.width == 1 else ""
+            _for_csv(block).write_csv(made, separator=delimiter, include_header=False, null_value=gap)
+        yield made.getvalue()
+
+
+def _for_csv(frame: pl.DataFrame) -> pl.DataFrame:
+    plain = (pl.String, pl.Boolean, pl.Date)
+    text = [
+        as_text(column) for column in frame.get_columns() if not (column.dtype.is_numeric() or column.dtype in plain)
+    ]
+    return formulas.neutralise(frame.with_columns(text))
+
+
+def _for_json(frame: pl.DataFrame) -> pl.DataFrame:
+    """JSON has no infinity, and null would lose it, so such a column is written as text."""
+    return frame.with_columns(
+        as_text(column)
+        for column in frame.get_columns()
+        if column.dtype in (pl.Object, pl.Binary) or (column.dtype.is_float() and column.is_infinite().any())
+    )

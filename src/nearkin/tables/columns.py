@@ -1,0 +1,243 @@
+"""Deciding what each column holds, from all its cells, and typing it so.
+
+A column is first read every way it could be. Where its cells leave a choice, that is settled by the user's option,
+then by the file's other columns, then by how the known table was read. What is still open becomes a doubt.
+"""
+
+from collections.abc import Iterable, Mapping
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from nearkin.feedback import collecting, note
+from nearkin.tables import dates, levels, limits, numbers
+from nearkin.tables.grid import Source
+from nearkin.tables.options import ReadOptions, flag
+from nearkin.tables.spellings import is_gap, looks_like_date, looks_like_number, quoted
+from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
+
+Typed = tuple[pl.Series, Format]
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of text, with what is known of it from outside its cells."""
+
+    cells: pl.Series
+    source: Source
+    known: Format
+    """How the known table's column was read; empty if there is none."""
+    kind: str | None
+    """The kind that it has to be, if any."""
+
+    @property
+    def where(self) -> str:
+        return f"column {self.cells.name!r} of {self.source.name}"
+
+
+def type_columns(
+    source: Source, options: ReadOptions, known: Mapping[str, Format], kinds: Mapping[str, str]
+) -> tuple[pl.DataFrame, dict[str, Format]]:
+    typed: dict[str, Typed] = {}
+    columns: dict[str, Column] = {}
+    values = plain_values(source.cells)
+    for series in values.get_columns():
+        name, form = series.name, known.get(series.name, {})
+        kind = kinds.get(name) or form.get("kind") or ("text" if name in source.categories else None)
+        series = as_kind(series, kind, form)
+        if series.dtype == pl.String:
+            columns[name] = Column(series, source, form, kind)
+        else:
+            typed[name] = conform(series, form), kind_of(series)
+
+    candidates = [name for name, column in columns.items() if _may_be(column, "number")]
+    surveys = dict(zip(candidates, numbers.survey([columns[name].cells for name in candidates]), strict=True))
+    rejected = {name: surveys.pop(name) for name in candidates if not _is_number(columns[name], surveys[name])}
+    readings = {
+        name: found
+        for name, column in columns.items()
+        if name not in surveys and _may_be(column, "date")
+        if _is_date(column, found := dates.read_dates(column.cells, surely=column.kind == "date"))
+    }
+    mark = options.decimal or _unanimous(found.mark for found in surveys.values())
+    order = _unanimous(found.best_orders()[0] for found in readings.values() if len(found.best_orders()) == 1)
+    uses_na = any(found.uses_na for found in surveys.values())
+
+    for name, column in columns.items():
+        # Columns that the known table lacks are only carried along, so their oddities are no concern.
+        with collecting(mute=True) if known and not column.known else nullcontext():
+            if name in surveys:
+                typed[name] = _as_numbers(column, surveys.pop(name), mark)
+            elif name in readings:
+                typed[name] = _as_dates(column, readings.pop(name), options.date_order, order)
+            else:
+                typed[name] = _as_words(column, uses_na)
+                _note_mostly_numbers(column, rejected.get(name))
+    names = values.columns
+    formats = {name: typed[name][1] for name in names}
+    if columns or any(typed[name][0].dtype != dtype for name, dtype in values.schema.items()):
+        values = pl.DataFrame([typed[name][0] for name in names])
+    return values, formats
+
+
+def _unanimous(choices: Iterable[str | None]) -> str | None:
+    made = set(choices) - {None}
+    return made.pop() if len(made) == 1 else None
+
+
+def _may_be(column: Column, kind: str) -> bool:
+    """A glance, to spare columns of plain words the full reading. Only the full reading can accept a column."""
+    if column.kind or not len(column.cells):
+        return column.kind == kind
+    looks_right = looks_like_number if kind == "number" else looks_like_date
+    if (first := column.cells[0]) is not None and looks_right(first):
+        return True
+    filled = column.cells.drop_nulls()
+    sample = {*filled.gather_every(len(filled) // 200 + 1).to_list()}
+    return any(map(looks_right, sample)) or (len(filled) >= 200 and all(map(is_gap, sample)))
+
+
+def _are_strays(words: pl.Series, count: int, varied: bool) -> bool:
+    """Whether words among `count` values are slips, rather than levels such as "3+" among 1 and 2."""
+    if not varied:
+        return len(words) <= count / 50
+    return len(words) <= count / (3 if words.n_unique() <= 3 else 9)
+
+
+def _is_number(column: Column, found: numbers.Survey) -> bool:
+    if column.kind or (found.count and not found.is_code and not len(found.words)):
+        return True
+    if found.is_code or found.count < 2:
+        return False
+    distinct = len(np.unique(found.values[~np.isnan(found.values)]))
+    varied = distinct > min(12, 0.7 * found.count) or bool((found.values > np.floor(found.values)).any())
+    return _are_strays(column.cells[found.words], found.count, varied)
+
+
+def _is_date(column: Column, found: dates.Readings) -> bool:
+    read = (
+        found.by_order["dmy"].is_not_null() | found.by_order["mdy"].is_not_null() | found.by_order["ymd"].is_not_null()
+    )
+    count, words = int(read.sum()), column.cells.filter(~read & ~found.gaps)
+    return bool(column.kind) or (count > len(words) and _are_strays(words, count, varied=True))
+
+
+def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -> Typed:
+    mark, values = found.mark or files_mark or column.known.get("decimal"), found.values
+    if found.with_comma is not None:
+        row = int(np.flatnonzero((values != found.with_comma) & ~np.isnan(values))[0])
+        cell, with_point, with_comma = quoted(column.cells[row]), values[row], found.with_comma[row]
+        if not (mark := mark or _customary_mark(column, found)):
+            return _in_doubt(
+                column,
+                f"is ambiguous: {cell} could be {with_point:g} or {with_comma:g}. "
+                f"Name the decimal mark: {flag('decimal', '.')} or {flag('decimal', ',')}.",
+            )
+        if mark == "," and not files_mark:
+            note(f"In {column.where}, read {cell} as {with_comma:g}, taking the comma as the decimal mark.")
+        values = values if mark == "." else found.with_comma
+    series = numbers.to_series(column.cells, values, whole=column.known.get("whole", True))
+    if series is None:
+        if not column.kind:
+            return _as_words(column, found.uses_na)
+        series = pl.Series(column.cells.name, values, nan_to_null=True)
+    form = kind_of(series) | ({"decimal": mark} if mark else {})
+    if found.unit:
+        form["unit"] = found.unit
+        if (usual := column.known.get("unit", found.unit)) != found.unit:
+            return _in_doubt(column, f"is in {found.unit}, but the known rows are in {usual}. Convert it.")
+        is_new = bool(column.known) and "unit" not in column.known
+        note(f"Read {column.where} as numbers in {found.unit}, without that sign.", warn=is_new)
+    return _with_strays(column, series, form, found.words)
+
+
+def _customary_mark(column: Column, found: numbers.Survey) -> str | None:
+    """The decimal mark that the delimiter implies, when nothing else says how to read 1,234 or 1.234."""
+    delimiter, cells = column.source.delimiter, column.cells
+    if cells.str.contains(",", literal=True).any():
+        return {";": ",", "\t": None, "|": None}.get(delimiter or "", ".")
+    if delimiter == ";" or found.unit == "€":
+        return None
+    # Whole numbers beside 12.500 come from no program that writes decimals.
+    has_whole = cells.str.contains(r"^\s*-?[1-9][0-9]*\s*$").any()
+    odd = delimiter in ("\t", "|") or cells.str.contains(r"\.[0-9]{2}0\b").any()
+    return None if has_whole and odd else "."
+
+
+def _as_dates(column: Column, found: dates.Readings, given: str | None, files_order: str | None) -> Typed:
+    best = found.best_orders()
+    if given and found.count(given) >= found.count(best[0]) / 2:
+        order: str | None = given
+    elif found.is_mixed():
+        order = None
+    elif column.known.get("order") == "ymd" and found.count("ymd") == found.count(best[0]):
+        order = "ymd"
+    elif len(best) == 1:
+        order = best[0]
+    else:
+        order = files_order or column.known.get("order")
+        order = order if order in best else None
+    if order is None and found.differ():
+        cell = column.cells.filter(found.by_order["dmy"].ne_missing(found.by_order["mdy"]))[0]
+        problem = (
+            "mixes day-first and month-first dates"
+            if found.is_mixed()
+            else f"is ambiguous: {quoted(cell)} could be day-first or month-first"
+        )
+        return _in_doubt(column, f"{problem}. Say which: {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}.")
+    stamps = found.by_order[order or "dmy"]
+    series = conform(dates.simplest(stamps), column.known)
+    form = kind_of(series) | ({"order": order} if order else {}) | ({"zone": True} if found.has_zone else {})
+    return _with_strays(column, series, form, (stamps.is_null() & ~found.gaps).arg_true().to_numpy())
+
+
+def _as_words(column: Column, uses_na: bool) -> Typed:
+    counts = levels.count_levels(column.cells, column.where)
+    na = column.known.get("na", uses_na)
+    # New rows are matched to the known spellings instead, so that no row's reading depends on its company.
+    cells, left = levels.clean(column.cells, counts, column.where, na=na, merge=not column.known)
+    form: Format = {"na": na} if na or "NA" in left else {}
+    pair = levels.boolean_pair(left) if column.kind in (None, "boolean") else None
+    if pair or column.kind == "boolean":
+        series = levels.to_booleans(cells, left)
+        form |= kind_of(series) | ({"words": list(pair)} if pair and pair[0] != "true" else {})
+    elif order := column.known.get("levels"):
+        series = levels.match_levels(cells, order).cast(pl.Enum(order), strict=False)
+        form |= kind_of(series)
+    else:
+        return cells, kind_of(cells) | form
+    unread = (series.is_null() & cells.is_not_null()).arg_true()
+    return _with_strays(column, series, form, np.array([row for row in unread if not is_gap(cells[row])], np.intp))
+
+
+def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.Rows) -> Typed:
+    """Report the cells that became gaps because they are not of the column's kind."""
+    if not len(rows):
+        return series, form
+    limits.check_cell(column.where, max(column.cells[rows].str.len_bytes()))
+    wanted = {"number": "a number", "date": "a date", "boolean": "true or false"}.get(form["kind"], "a known level")
+    first = f"{quoted(column.cells[int(rows[0])])} in row {rows[0] + 1:,}"
+    if series.null_count() == len(series):
+        return _in_doubt(column, f"has {first}, which is not {wanted}. Correct it, or leave the cell empty.")
+    note(f"In {column.where}, read {len(rows):,} cell(s) as gaps for not being {wanted}, first {first}.", warn=True)
+    return series, form | {"strays": True}
+
+
+def _in_doubt(column: Column, doubt: str) -> Typed:
+    note(f"For now {column.where} stays text, because it {doubt}", warn=True)
+    cells, _ = levels.clean(
+        column.cells, levels.count_levels(column.cells, column.where), column.where, na=False, merge=False
+    )
+    return cells, {"kind": "text", "doubt": doubt}
+
+
+def _note_mostly_numbers(column: Column, found: numbers.Survey | None) -> None:
+    if found and found.is_code:
+        note(f"Kept {column.where} as text, since its leading zeros mark it as a code.")
+    elif found and found.count > len(found.words):
+        word = quoted(column.cells[int(found.words[0])])
+        note(
+            f"Kept {column.where} as text: {found.count:,} cells are numbers, but {len(found.words):,} are like {word}."
+        )

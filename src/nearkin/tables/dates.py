@@ -1,0 +1,147 @@
+"""Cells of text as dates, under each order of day, month and year."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import polars as pl
+
+from nearkin.tables.spellings import GAP, MONTH, MONTHS, PADDING
+
+ORDERS = ("dmy", "mdy", "ymd")
+STAMP = pl.Datetime("us")
+
+_WEEKDAY = r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+"
+_DAY = r"(?<d>[0-9]{1,2})(?:st|nd|rd|th|\.)?"
+_YEAR = r"(?<y>[0-9]{4}|[0-9]{2})\b"
+_NAMED = rf"(?<m>{MONTH})\.?,?"
+# Dates with a month's name have only one reading, so they are rewritten with the year first.
+_REWRITES = {
+    rf"^{_DAY}(?: of |[-/ ]*){_NAMED}[-/ ]*{_YEAR}": "${y}-${m}-${d}",
+    rf"^{_NAMED}[-/ ]+{_DAY},?[-/ ]+{_YEAR}": "${y}-${m}-${d}",
+    rf"^{_NAMED}[-/ ]+(?<y>[0-9]{{4}})$": "${y}-${m}-1",
+    r"^(?<y>[12][0-9]{3})-(?<m>[01][0-9])$": "${y}-${m}-1",
+    r"^(?<y>[0-9]{4})[年년] ?(?<m>[0-9]+)[月월] ?(?<d>[0-9]+)[日일]": "${y}-${m}-${d}",
+}
+_FIELD = r"[0-9]{4}|[0-9]{1,2}"
+_PARTS = (
+    rf"^(?<a>{_FIELD})(?:[-/]|\. ?)(?<b>[0-9]{{1,2}}|{MONTH})(?:[-/]|\. ?)(?<c>{_FIELD})\.?"
+    r"(?:(?:t|,? +(?:at )?)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
+    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
+)
+_VERSION = r"^(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$"
+_ISO_BY_LENGTH = {10: "%Y-%m-%d", 19: "%Y-%m-%d{}%H:%M:%S", 23: "%Y-%m-%d{}%H:%M:%S%.3f", 26: "%Y-%m-%d{}%H:%M:%S%.6f"}
+
+
+@dataclass(frozen=True)
+class Readings:
+    """What a column's cells say when read as dates."""
+
+    by_order: dict[str, pl.Series]
+    """The dates under each order; null where a cell has no such reading."""
+    gaps: pl.Series
+    has_zone: bool = False
+
+    def count(self, order: str) -> int:
+        return self.by_order[order].count()
+
+    def best_orders(self) -> list[str]:
+        """The orders that read the most cells. Nobody means the year 2015 by 15/02/23, so ymd must read more."""
+        most = max(map(self.count, ORDERS))
+        return [order for order in ORDERS[:2] if self.count(order) == most] or ["ymd"]
+
+    def differ(self) -> bool:
+        return not self.by_order["dmy"].equals(self.by_order["mdy"])
+
+    def is_mixed(self) -> bool:
+        """Whether more than the odd cell can only be day-first, and as many only month-first."""
+        first, second = self.by_order["dmy"].is_not_null(), self.by_order["mdy"].is_not_null()
+        fewer, more = sorted([(first & ~second).sum(), (second & ~first).sum()])
+        return fewer > more / 20
+
+
+def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
+    """With `surely`, the column is known to hold dates, so 20230215 and spreadsheets' day numbers count too."""
+    if (plain := _read_iso(cells)) is not None:
+        return Readings(dict.fromkeys(ORDERS, plain), cells.is_null())
+    rows, text = cells.to_frame("cell").lazy(), pl.col("text")
+    rewritten = text.str.replace(_WEEKDAY, "")
+    for pattern, replacement in _REWRITES.items():
+        rewritten = rewritten.str.replace(pattern, replacement)
+    if surely:
+        rewritten = rewritten.str.replace(r"^([12][0-9]{3})([01][0-9])([0-3][0-9])$", "${1}-${2}-${3}")
+    else:
+        rewritten = pl.when(~text.str.contains(_VERSION) & ~_is_span_of_years(text)).then(rewritten)
+    serial = pl.when(pl.lit(surely) & text.str.contains(r"^[1-9][0-9]{4}(?:\.[0-9]+)?$")).then(
+        text.cast(pl.Float64, strict=False)
+    )
+    from_serial = pl.lit(datetime(1899, 12, 30)) + pl.duration(seconds=(serial * 86_400).round().cast(pl.Int64))
+    read = (
+        rows.unique()
+        .with_columns(text=pl.col("cell").str.normalize("NFKC").str.strip_chars(PADDING).str.to_lowercase())
+        .with_columns(parts=rewritten.str.extract_groups(_PARTS))
+        .unnest("parts")
+        .with_columns(time=_time())
+        .select(
+            "cell",
+            *((_date(order).cast(STAMP) + pl.col("time")).fill_null(from_serial).alias(order) for order in ORDERS),
+            gap=text.str.contains(GAP),
+            zone=pl.col("zone").is_not_null(),
+        )
+    )
+    found = rows.join(read, on="cell", how="left", maintain_order="left").collect()
+    by_order = {order: found[order].cast(STAMP).alias(cells.name) for order in ORDERS}
+    return Readings(by_order, found["gap"].fill_null(True), bool(found["zone"].any()))
+
+
+def simplest(stamps: pl.Series) -> pl.Series:
+    """Plain dates if no value has a time of day."""
+    dates = stamps.cast(pl.Date)
+    return dates if dates.cast(stamps.dtype).equals(stamps) else stamps
+
+
+def _read_iso(cells: pl.Series) -> pl.Series | None:
+    """The quick way, for a column that is ISO 8601 throughout."""
+    first = next(iter(cells.head(100).drop_nulls()), "")
+    if len(first) not in _ISO_BY_LENGTH or first[4] != "-" or first[10:11] not in ("", " ", "T"):
+        return None
+    if (cells.str.len_bytes() != len(first)).any():
+        return None
+    layout = _ISO_BY_LENGTH[len(first)].format(first[10:11])
+    stamps = cells.str.to_datetime(layout, time_unit="us", strict=False)
+    return stamps if stamps.null_count() == cells.null_count() else None
+
+
+def _is_span_of_years(text: pl.Expr) -> pl.Expr:
+    """Whether the whole column is like 2010-11: seasons, not months."""
+    first, second = (text.str.slice(at, 2).cast(pl.Int32, strict=False) for at in (2, 5))
+    return ((text.str.len_bytes() == 7) & ((first + 1) % 100 == second)).all()
+
+
+def _date(order: str) -> pl.Expr:
+    a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
+    named = b.str.slice(0, 3).replace_strict(MONTHS, [str(month) for month in range(1, 13)], default=None)
+    year_first = (a.str.len_bytes() == 4) | named.is_not_null()
+    parts = dict(zip(order, (a, b, c), strict=True))
+    year, month, day = (
+        pl.when(year_first).then(settled).otherwise(parts[part])
+        for part, settled in zip("ymd", (a, named.fill_null(b), c), strict=True)
+    )
+    # Two-digit years turn over at 69, as in POSIX.
+    century = (
+        pl.when(year.str.len_bytes() == 4).then(pl.lit("")).when(year < "69").then(pl.lit("20")).otherwise(pl.lit("19"))
+    )
+    spelt = pl.concat_str(century, year, pl.lit("-"), month.str.zfill(2), pl.lit("-"), day.str.zfill(2))
+    return pl.when((spelt.str.len_bytes() == 10) & (spelt >= "0001")).then(spelt.str.to_date("%Y-%m-%d", strict=False))
+
+
+def _time() -> pl.Expr:
+    """The time of day, in UTC if the cell names a zone."""
+
+    def part(name: str) -> pl.Expr:
+        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
+
+    half = pl.col("half")
+    hour = pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p").cast(pl.Float64))
+    offset = (part("zone_hour") * 60 + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
+    seconds = (hour * 60 + part("minute") - offset) * 60 + part("second")
+    return pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))

@@ -1,0 +1,32 @@
+"""What the readers hand on: a grid of text in which the table is still to be found, and then the table's cells."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Grid:
+    """Every row of a text file or a sheet, as text."""
+
+    rows: pl.DataFrame
+    delimiter: str | None = None
+    widths: NDArray[np.int64] | None = None
+    """How many cells each row had, where the rows of a text file differ in that."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Named columns of cells, not yet typed."""
+
+    cells: pl.DataFrame
+    name: str = "the table"
+    delimiter: str | None = None
+    bare: bool = False
+    origin: str = "polars"
+    index: Any = None
+    categories: frozenset[str] = field(default_factory=frozenset)
+    """The columns that the caller gave as categories, whatever their values' type."""

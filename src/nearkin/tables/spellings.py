@@ -1,0 +1,59 @@
+"""How people spell gaps, units and values. The patterns suit both Python's and Polars' regular expressions."""
+
+import re
+
+PADDING = " \t\r\n\v\f\0\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+# In text, "None", "NA" and "-" can be real values. Among numbers and dates they cannot.
+TEXT_GAPS = frozenset({"", "?", "n/a", "#n/a", "null"})
+GAP = (
+    r"(?i)^(?:|\?+|#?n[/.]?a\.?|<na>|nan|nat|null|\(null\)|none|nil|missing|\\n|n[/.]d\.?|k\.a\."
+    r"|[$€£]? *[-\u2013\u2014]+|\.+|\*+|#+|#(?:div/0|value|ref|num|null|name|wert|zahl)[!?]|#nv)$"
+)
+
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|CZK|BRL|kr\.?|zł|Kč)"
+MEASURE = (
+    r"(?:[%‰℃℉]|°[CF]?|[kmµμ]g|[kcmµμn]m[23²³]?|m[23²³]|[mc][lL]|lbs?|oz|ft|sq ?ft|mi|mph|km/h|m/s|ms|min|sec|hrs?"
+    r"|kWh?|[kMG]?Hz|[kKMGT]B|kcal|[hk]Pa|psi|mmHg|bpm|rpm|ppm|hp|cc|dB)"
+)
+# These are units only after a space: "5A" and "10s" are more often labels.
+SPACED_MEASURE = r"(?:[gmlLshtWVJN]|in|days|weeks|months|years)"
+UNIT = rf"(?:{CURRENCY}|{MEASURE}|{SPACED_MEASURE})"
+
+MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
+MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"
+    r"|nov(?:ember)?|dec(?:ember)?)"
+)
+
+_GAP = re.compile(GAP)
+_NUMBER = re.compile(
+    rf"[-+(\u2212\s]*(?:{CURRENCY}[-(\s]*)?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?{UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
+)
+_DATE = re.compile(
+    rf"(?i)\d[-\d/.:,+\stz年月日년월일]*(?:[ap]m|utc)?|(?:[a-z]+,? )?(?:\d+[-/\s.a-z]{{0,6}})?{MONTH}[-/.,\s]*\d.*"
+)
+_LONGEST_VALUE = 60
+
+
+def is_gap(cell: str | None) -> bool:
+    return cell is None or bool(_GAP.match(cell.strip(PADDING)))
+
+
+def looks_like_number(cell: str) -> bool:
+    return len(cell) <= _LONGEST_VALUE and bool(_NUMBER.fullmatch(cell.strip(PADDING)))
+
+
+def looks_like_date(cell: str) -> bool:
+    return len(cell) <= _LONGEST_VALUE and bool(_DATE.fullmatch(cell.strip(PADDING)))
+
+
+def looks_like_value(cell: str) -> bool:
+    """A quick glance, for finding the table: whether this could be a number, date or time rather than a word."""
+    return looks_like_number(cell) or looks_like_date(cell)
+
+
+def quoted(cell: object) -> str:
+    """A cell for a message: short, and with its control codes spelt out."""
+    text = str(cell)
+    return repr(text if len(text) <= 40 else f"{text[:37]}...")
