@@ -1,6 +1,7 @@
 """Results in words and plain tables, the same in Python and on a terminal."""
 
-from collections.abc import Iterable, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
 from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
@@ -14,6 +15,16 @@ class Grid(NamedTuple):
     header: Sequence[str]
     rows: Sequence[Sequence[Any]]
     footer: str = ""
+
+
+class Readable(ABC):
+    """A result that prints as paragraphs and tables."""
+
+    @abstractmethod
+    def blocks(self) -> Iterator[str | Grid]: ...
+
+    def __repr__(self) -> str:
+        return lines(self.blocks())
 
 
 def figure(value: Any, digits: int = 4) -> str:

@@ -11,7 +11,7 @@ import polars as pl
 from nearkin.space import Array, Space
 from nearkin.space.base import as_shares
 from nearkin.tables import Table
-from nearkin.wording import Grid, counted, figure, lines, percent
+from nearkin.wording import Grid, Readable, counted, figure, percent
 
 _MOST_LISTED, _MOST_COMPARED, _MOST_COLUMNS = 10, 3, 8
 _SMALL_VOTE = 0.01
@@ -31,7 +31,7 @@ class Neighbor:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation:
+class Explanation(Readable):
     prediction: Any
     confidence: float | None
     interval: tuple[float, float] | None
@@ -132,9 +132,6 @@ class Explanation:
             footer += f" with {percent(terms[rest].sum() / (terms.sum() or 1))} of the distance"
         header = ["column", "this row", "known row", "difference", "term", "share"]
         return Grid(title, header[: len(body[0])], body, footer)
-
-    def __repr__(self) -> str:
-        return lines(self.blocks())
 
 
 def _difference(ours: Any, theirs: Any) -> Any:

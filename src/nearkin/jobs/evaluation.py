@@ -18,14 +18,14 @@ from nearkin.model.polling import Answers
 from nearkin.model.request import Request
 from nearkin.options import count
 from nearkin.space import Array, Column
-from nearkin.wording import Grid, counted, lines
+from nearkin.wording import Grid, Readable, counted
 
 _MOST_CLASSES_SHOWN = 12
 _MOST_CLASSES = 2000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation:
+class Evaluation(Readable):
     target: str
     task: str
     method: str
@@ -64,9 +64,6 @@ class Evaluation:
                 yield Grid(
                     "Rows by actual class, and across by prediction", self.confusion.columns, self.confusion.rows()
                 )
-
-    def __repr__(self) -> str:
-        return lines(self.blocks())
 
 
 def evaluate(

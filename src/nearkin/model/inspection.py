@@ -8,11 +8,11 @@ import polars as pl
 
 from nearkin.model.fitting import Fit, described
 from nearkin.model.request import Request
-from nearkin.wording import Grid, lines, percent
+from nearkin.wording import Grid, Readable, percent
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Inspection:
+class Inspection(Readable):
     settings: dict[str, Any]
     columns: pl.DataFrame
     """`column`, `kind`, `gaps` and `importance`: its share of the distance between two typical rows."""
@@ -77,9 +77,6 @@ class Inspection:
                     if k <= 10 or k % 5 == 0 or k > 30 or k == chosen
                 ],
             )
-
-    def __repr__(self) -> str:
-        return lines(self.blocks())
 
 
 def _bar(share: float) -> str:
