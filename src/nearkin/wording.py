@@ -1,7 +1,8 @@
-"""Results in words and plain tables, the same in Python and on a terminal."""
+"""Results in words and plain tables, the same in Python, on a terminal and in a notebook."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from html import escape
 from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
@@ -25,6 +26,9 @@ class Readable(ABC):
 
     def __repr__(self) -> str:
         return lines(self.blocks())
+
+    def _repr_html_(self) -> str:
+        return markup(self.blocks())
 
 
 def figure(value: Any, digits: int = 4) -> str:
@@ -76,6 +80,34 @@ def _drawn(grid: Grid) -> str:
         columns.append([pad + text if numeric else text + pad for text, pad in zip(texts, pads, strict=True)])
     body = ["  " + "  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     return "\n".join(filter(None, [printable(grid.title), *body, grid.footer and "  " + printable(grid.footer)]))
+
+
+def markup(blocks: Iterable[str | Grid]) -> str:
+    """Paragraphs and tables as HTML for a notebook, in the notebook's own colours."""
+    parts = (f"<p>{_escaped(block)}</p>" if isinstance(block, str) else _table(block) for block in blocks)
+    # The classes keep MathJax from reading the text between two prices as a formula.
+    return f'<div class="nearkin tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+
+def _table(grid: Grid) -> str:
+    rows = [list(map(_escaped, row)) for row in (grid.header, *grid.rows)]
+    numeric = [all(_is_figure(text) for text in column[1:] if text) for column in zip(*rows, strict=True)]
+
+    def line(texts: list[str], tag: str) -> str:
+        cells = (
+            f'<{tag} style="text-align:{"right" if right else "left"}">{text}</{tag}>'
+            for text, right in zip(texts, numeric, strict=True)
+        )
+        return f"<tr>{''.join(cells)}</tr>"
+
+    title = grid.title and f'<p style="margin:1em 0 .3em"><b>{_escaped(grid.title)}</b></p>'
+    body = f"<thead>{line(rows[0], 'th')}</thead><tbody>{''.join(line(row, 'td') for row in rows[1:])}</tbody>"
+    footer = grid.footer and f'<p style="margin:0;opacity:.75">{_escaped(grid.footer)}</p>'
+    return f'{title}<table style="margin:0;font-variant-numeric:tabular-nums">{body}</table>{footer}'
+
+
+def _escaped(value: Any) -> str:
+    return escape(figure(value))
 
 
 def _is_figure(text: str) -> bool:

@@ -226,8 +226,8 @@ class Model:
         size = f"{counted(len(self.decided.rows), 'known row')}, {counted(len(self.columns), 'column')}"
         return f"<nearkin.Model: {aim}; {size}; distance {described(self.decided.space)}>"
 
-    def _repr_html_(self) -> str | None:
-        return getattr(self.inspect(), "_repr_html_", lambda: None)()
+    def _repr_html_(self) -> str:
+        return self.inspect()._repr_html_()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Model, (self.request, self.decided, self.notes)
