@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.answers import Targets
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, progress
 from nearkin.jobs import folds as splitting
@@ -16,6 +17,7 @@ from nearkin.model.model import Model, request_for
 from nearkin.model.nearest import beside
 from nearkin.model.polling import Answers
 from nearkin.model.request import Request
+from nearkin.model.target import Target
 from nearkin.options import count
 from nearkin.space import Array, Column
 from nearkin.wording import Grid, Readable, counted
@@ -83,10 +85,7 @@ def evaluate(
     ignored = [*(request.options.ignore or ()), *([divider.name] if divider and group is not None else [])]
     problem = Problem.of(request := replace(request, options=replace(request.options, ignore=ignored)), divider)
     known, goal = problem.known, problem.target
-    if known.targets.classes > _MOST_CLASSES:
-        raise NearkinError(
-            f"{goal.name!r} has {known.targets.classes:,} classes; at most {_MOST_CLASSES:,} are scored."
-        )
+    _check_classes(goal)
     splits, method = _splits(request, problem, divider, folds)
 
     # What the whole table settles stays settled: a fold alone might not show that a column is an identifier.
@@ -99,7 +98,21 @@ def evaluate(
     held = np.concatenate([held for _, held in splits])
     answers = Answers(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
     fold = np.repeat(np.arange(len(splits)), [len(held) for _, held in splits])
-    return _scored(request, problem, held, fold, answers, method)
+    return _scored(request, goal, known.rows[held], known.targets.take(held), fold, answers, method)
+
+
+def spot_check(model: Model, most: int) -> Evaluation:
+    """For a table too large to fit again: score a sample of rows, each answered as by `Model.predict()`."""
+    request, pollster, known = model.request, model.pollster, model.decided.known(model.request)
+    _check_classes(pollster.target)
+    held = known.take(pollster.choice.spared(len(known), most))
+    answers, method = pollster.answers(None, held.rows, shares=True), "a sample, each row without itself"
+    return _scored(request, pollster.target, held.rows, held.targets, np.zeros(len(held), int), answers, method)
+
+
+def _check_classes(goal: Target) -> None:
+    if len(goal.examples) > _MOST_CLASSES:
+        raise NearkinError(f"{goal.name!r} has {len(goal.examples):,} classes; at most {_MOST_CLASSES:,} are scored.")
 
 
 def _divider(request: Request, group: str | None, time: str | None) -> Column | None:
@@ -144,12 +157,13 @@ def _answers(request: Request, problem: Problem, seen: Array, held: Array) -> An
     return replace(answers, values=codes[answers.values], shares=shares)
 
 
-def _scored(request: Request, problem: Problem, held: Array, fold: Array, answers: Answers, method: str) -> Evaluation:
-    goal, targets = problem.target, problem.known.targets.take(held)
+def _scored(
+    request: Request, goal: Target, rows: Array, targets: Targets, fold: Array, answers: Answers, method: str
+) -> Evaluation:
     actual, weights, labels = targets.values, targets.copies, goal.labels(request.table)
     shown: dict[str, Any] = {"actual": actual, "prediction": answers.values}
     shown = {name: labels[values] for name, values in shown.items()} if targets.classes else shown
-    predictions = pl.DataFrame({"row": problem.known.rows[held], "fold": fold, **shown}).sort("row")
+    predictions = pl.DataFrame({"row": rows, "fold": fold, **shown}).sort("row")
     if not targets.classes:
         mean = float(np.average(actual, weights=weights))
         scores, baseline = (amount_scores(actual, guess, weights) for guess in (answers.values, np.array(mean)))
@@ -158,7 +172,7 @@ def _scored(request: Request, problem: Problem, held: Array, fold: Array, answer
     usual = np.bincount(actual, weights, targets.classes) / weights.sum()
     scores = class_scores(actual, answers.values, answers.shares, weights)
     baseline = class_scores(
-        actual, np.full(len(held), usual.argmax()), np.broadcast_to(usual, answers.shares.shape), weights
+        actual, np.full(len(rows), usual.argmax()), np.broadcast_to(usual, answers.shares.shape), weights
     )
     order = goal.in_label_order(request.table)
     counts = confusion(actual, answers.values, weights, targets.classes)[order][:, order]

@@ -51,6 +51,12 @@ class Choice:
         if known > self.learned_rows:
             yield space, np.arange(self.learned_rows, known)
 
+    def spared(self, known: int, most: int) -> Array:
+        """Up to `most` known rows, from a large table, whose answers played no part in choosing the space or rule."""
+        first, end = max(self.learned_rows, _ASKED_TO_COMPARE), known - _ASKED_TO_TUNE
+        pool = np.arange(first if end - first >= most else _ASKED_TO_TUNE, end)  # The first need no fold's space.
+        return pool[np.linspace(0, len(pool), min(most, len(pool)), endpoint=False).astype(int)]
+
 
 def choose(
     known: Known, columns: Sequence[Column], order: Order, scale: str, options: Options

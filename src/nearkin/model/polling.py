@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.answers import Vote, Voters
+from nearkin.answers import Rule, Vote, Voters
 from nearkin.answers.explanation import Explanation
 from nearkin.errors import NearkinError
 from nearkin.feedback import progress
@@ -63,9 +63,9 @@ class Pollster:
             self._voters = voters
         return voters
 
-    def polls(self, new: Table | None, only: Array | None = None) -> Iterator[Poll]:
+    def polls(self, new: Table | None, only: Array | None = None, rule: Rule | None = None) -> Iterator[Poll]:
         """Without `new`, for the table itself. A known row is then answered in a space that did not learn from it."""
-        table, rule = self._request.table if new is None else new, self.choice.rule
+        table, rule = self._request.table if new is None else new, rule or self.choice.rule
         wanted = np.arange(len(table)) if only is None else np.unique(only)
         with progress("Voting", len(wanted)) as advance:
             for space, voters, rows, selves in self._sets(new, wanted):
