@@ -1,6 +1,8 @@
 import os
 from pathlib import Path
 
+import numpy as np
+import polars as pl
 import pytest
 from hypothesis import settings
 
@@ -14,3 +16,33 @@ def data():
     if not (folder := os.environ.get("NEARKIN_DATA")):
         pytest.skip("NEARKIN_DATA is not set, so the public data sets are not at hand")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def examples():
+    return Path(__file__).parent.parent / "examples"
+
+
+@pytest.fixture(scope="session")
+def houses():
+    """Makes a table of every kind of column, with gaps. `price` is an amount and `sold` a class."""
+
+    def make(rows=300, seed=0):
+        rng = np.random.default_rng(seed)
+        area, town = rng.lognormal(4.5, 0.4, rows).round(1), rng.choice(["Ash", "Birch", "Cedar", "Elm"], rows)
+        garden, age = rng.random(rows) < 0.4, rng.integers(0, 90, rows).astype(float)
+        price = area * np.where(np.isin(town, ["Ash", "Elm"]), 3, 2) + 40 * garden - age / 2 + rng.normal(0, 15, rows)
+        return pl.DataFrame(
+            {
+                "area": area,
+                "town": pl.Series(town).scatter(np.arange(0, rows, 17), None),
+                "garden": garden,
+                "age": pl.Series(np.where(rng.random(rows) < 0.08, np.nan, age), nan_to_null=True),
+                "listed": np.datetime64("2024-01-01") + rng.integers(0, 400, rows),
+                "noise": rng.normal(0, 1000, rows),
+                "price": price,
+                "sold": np.array(["slowly", "soon", "at once"])[np.digitize(price, [200, 290])],
+            }
+        )
+
+    return make
