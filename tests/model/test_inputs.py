@@ -152,7 +152,7 @@ def test_a_model_survives_pickling(houses):
         ({"k": 2.5}, "whole number"),
         ({"scale": "standart"}, "Did you mean 'standard'"),
         ({"scael": "none"}, "Did you mean 'scale'"),
-        ({"metric": "euclid"}, "euclid"),
+        ({"metric": "manhatan"}, "manhattan"),
         ({"ignore": ["aera"]}, "Did you mean 'area'"),
         ({"columns": ["price"]}, "cannot also be"),
         ({"kinds": {"area": "numbr"}}, "Did you mean 'number'"),
