@@ -30,6 +30,7 @@ _MOST_TO_LEARN = 300_000
 _MOST_TO_COMPARE = 12_000  # Spaces are compared on this many known rows at most.
 _ASKED_TO_COMPARE = 1600
 _ASKED_TO_TUNE = 3000
+_PLAIN_HANDICAP = 0.01  # Between near equals, the more learned distance gives the more telling explanation.
 _PLAINNESS = (0.1, 0.6, 0.92)
 
 
@@ -123,7 +124,7 @@ def _learn(
         spaces = [blender.space([lesson], plainness) for lesson in lessons]
         return few.loss(trial := out_of_fold(spaces, asked)), plainness, spaces, trial
 
-    loss, plainness, spaces, trial = min(map(try_blend, _PLAINNESS), key=lambda tried: tried[0])
+    loss, plainness, spaces, trial = min(map(try_blend, _PLAINNESS), key=lambda tried: tried[0] * (1 + _PLAIN_HANDICAP * tried[1]))
     if plain_loss <= loss:
         return judge.fixed(columns, scale), [], 0, None
     space = blender.space(lessons, plainness)

@@ -21,6 +21,7 @@ from nearkin.space.slots import Knots, Places, first_slots, read
 HIDDEN = 64
 SHARED = 8
 _GUESS_WEIGHT = 0.3  # Of the direct guess's loss, beside the vote's.
+_ADJUST = 0.7  # Were the whole trend taken off, a column that it explains would not need to count as near.
 _MOST_GUESSED_CLASSES = 64  # The commonest. The rest are guessed as one.
 f32 = np.float32
 
@@ -146,7 +147,7 @@ class Network:
         """With its gradients by `points` and `guess`. Squared errors enter by their logarithm, so that they keep
         their strength against the priors as they shrink."""
         rows, mass, pulls = len(points), targets.mass, np.zeros(len(points), f32)
-        values = targets.values.astype(f32) if self.classes else targets.values - guess[:, 0]
+        values = targets.values.astype(f32) if self.classes else targets.values - _ADJUST * guess[:, 0]
         pairs = points[:asked] @ points.T
         loss = soft_vote(pairs, np.einsum("ij,ij->i", points, points), values, mass, self.classes > 0, pulls) / asked
         if self.classes:
@@ -157,9 +158,10 @@ class Network:
             chances[truths] -= 1
             strength, by_guess = 1 / asked, chances * (mass * (_GUESS_WEIGHT / rows))[:, None]
         else:
-            voted, guessed = 2 * loss + 1e-3, float(mass @ values**2) / rows + 1e-3
+            misses = targets.values - guess[:, 0]
+            voted, guessed = 2 * loss + 1e-3, float(mass @ misses**2) / rows + 1e-3
             loss, strength = (np.log(voted) + _GUESS_WEIGHT * np.log(guessed)) / 2, 1 / asked / voted
-            by_guess = (pulls * strength - values * mass * (_GUESS_WEIGHT / rows / guessed))[:, None]
+            by_guess = (pulls * (_ADJUST * strength) - misses * mass * (_GUESS_WEIGHT / rows / guessed))[:, None]
         # Each pair moves both its rows along their difference. A column of ones gets the sums in the same product.
         padded = np.concatenate([points, np.ones((rows, 1), f32)], axis=1)
         sums = pairs.T @ padded[:asked]
