@@ -38,7 +38,9 @@ def test_what_stands_above_the_header_is_skipped(loaded, above):
     assert (frame.columns, frame.rows()) == (["name", "weight", "size"], ROWS)
 
 
-@pytest.mark.parametrize("units", [",g,cm\n", ",(g),(cm)\n", "-,[g],[cm]\n", "text,grams,centimetres\n", ",-,$\n"])
+@pytest.mark.parametrize(
+    "units", [",g,cm\n", ",(g),(cm)\n", "-,[g],[cm]\n", "text,grams,centimetres\n", ",-,$\n", ",-,-\n"]
+)
 def test_a_units_row_is_not_data(loaded, units, caplog):
     frame = loaded(HEADER + units + BODY).frame
     assert (frame.columns, frame.rows()) == (["name", "weight", "size"], ROWS)

@@ -50,6 +50,11 @@ def test_a_new_file_with_its_own_dialect(known, loaded):
     assert new.frame.row(0) == (1.5, date(2021, 1, 2))
 
 
+def test_names_match_however_their_words_are_joined(loaded):
+    known = loaded("body_mass,PassengerId,a1.1\n1,2,3\n")
+    assert loaded("Body Mass,passenger.id,a11\n1,2,3\n", known).frame.columns == ["body_mass", "PassengerId", "a11"]
+
+
 def test_a_missing_column_suggests_the_nearest(known, loaded):
     with pytest.raises(NearkinError, match=r"no column 'ripe'.*Did you mean 'ripen'"):
         loaded("n,ripen\n1,yes\n", known).require(["n", "ripe"])

@@ -4,9 +4,11 @@ A column is first read every way it could be. Where its cells leave a choice, th
 then by the file's other columns, then by how the known table was read. What is still open becomes a doubt.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
@@ -20,6 +22,8 @@ from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_value
 
 Typed = tuple[pl.Series, Format]
 
+_LONG = 100_000  # Rows, above which threads pay.
+
 
 @dataclass(frozen=True)
 class Column:
@@ -31,6 +35,7 @@ class Column:
     """How the known table's column was read; empty if there is none."""
     kind: str | None
     """The kind that it has to be, if any."""
+    spellings: Callable[[], list[str]]
 
     @property
     def where(self) -> str:
@@ -45,12 +50,14 @@ def type_columns(
     values = plain_values(source.cells)
     for series in values.get_columns():
         name, form = series.name, known.get(series.name, {})
-        kind = kinds.get(name) or form.get("kind") or ("text" if name in source.categories else None)
+        kind = kinds.get(name) or ("text" if name in source.categories else None)
         series = as_kind(series, kind, form)
         if series.dtype == pl.String:
-            columns[name] = Column(series, source, form, kind)
+            columns[name] = Column(series, source, form, kind, cache(partial(levels.distinct_spellings, series)))
         else:
-            typed[name] = conform(series, form), kind_of(series)
+            series = conform(series, form)
+            is_marked = source.decimal and series.dtype.is_numeric()
+            typed[name] = series, kind_of(series) | ({"decimal": source.decimal} if is_marked else {})
 
     candidates = [name for name, column in columns.items() if _may_be(column, "number")]
     surveys = dict(zip(candidates, numbers.survey([columns[name].cells for name in candidates]), strict=True))
@@ -61,10 +68,14 @@ def type_columns(
         if name not in surveys and _may_be(column, "date")
         if _is_date(column, found := dates.read_dates(column.cells, surely=column.kind == "date"))
     }
-    mark = options.decimal or _unanimous(found.mark for found in surveys.values())
+    mark = options.decimal or _unanimous([source.decimal, *(found.mark for found in surveys.values())])
     order = _unanimous(found.best_orders()[0] for found in readings.values() if len(found.best_orders()) == 1)
-    uses_na = any(found.uses_na for found in surveys.values())
+    uses_na = source.uses_na or any(found.uses_na for found in surveys.values())
 
+    if values.height > _LONG:
+        with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+            for name in columns.keys() - surveys.keys() - readings.keys():
+                pool.submit(columns[name].spellings)
     for name, column in columns.items():
         # Columns that the known table lacks are only carried along, so their oddities are no concern.
         with collecting(mute=True) if known and not column.known else nullcontext():
@@ -94,8 +105,8 @@ def _may_be(column: Column, kind: str) -> bool:
     looks_right = looks_like_number if kind == "number" else looks_like_date
     if (first := column.cells[0]) is not None and looks_right(first):
         return True
-    filled = column.cells.drop_nulls()
-    sample = {*filled.gather_every(len(filled) // 200 + 1).to_list()}
+    filled = column.cells.drop_nulls() if column.cells.has_nulls() else column.cells
+    sample = {*(filled[np.arange(0, len(filled), len(filled) // 200 + 1)] if len(filled) > 200 else filled).to_list()}
     return any(map(looks_right, sample)) or (len(filled) >= 200 and all(map(is_gap, sample)))
 
 
@@ -111,7 +122,7 @@ def _is_number(column: Column, found: numbers.Survey) -> bool:
         return True
     if found.is_code or found.count < 2:
         return False
-    distinct = len(np.unique(found.values[~np.isnan(found.values)]))
+    distinct = pl.Series(found.values).drop_nans().n_unique()
     varied = distinct > min(12, 0.7 * found.count) or bool((found.values > np.floor(found.values)).any())
     return _are_strays(column.cells[found.words], found.count, varied)
 
@@ -194,15 +205,14 @@ def _as_dates(column: Column, found: dates.Readings, given: str | None, files_or
 
 
 def _as_words(column: Column, uses_na: bool) -> Typed:
-    counts = levels.count_levels(column.cells, column.where)
     na = column.known.get("na", uses_na)
     # New rows are matched to the known spellings instead, so that no row's reading depends on its company.
-    cells, left = levels.clean(column.cells, counts, column.where, na=na, merge=not column.known)
+    cells, left = levels.clean(column.cells, column.spellings(), column.where, na=na, merge=not column.known)
     form: Format = {"na": na} if na or "NA" in left else {}
     pair = levels.boolean_pair(left) if column.kind in (None, "boolean") else None
     if pair or column.kind == "boolean":
         series = levels.to_booleans(cells, left)
-        form |= kind_of(series) | ({"words": list(pair)} if pair and pair[0] != "true" else {})
+        form = kind_of(series) | ({"words": list(pair)} if pair and pair[0] != "true" else {})
     elif order := column.known.get("levels"):
         series = levels.match_levels(cells, order).cast(pl.Enum(order), strict=False)
         form |= kind_of(series)
@@ -227,9 +237,7 @@ def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.
 
 def _in_doubt(column: Column, doubt: str) -> Typed:
     note(f"For now {column.where} stays text, because it {doubt}", warn=True)
-    cells, _ = levels.clean(
-        column.cells, levels.count_levels(column.cells, column.where), column.where, na=False, merge=False
-    )
+    cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False, merge=False)
     return cells, {"kind": "text", "doubt": doubt}
 
 

@@ -3,10 +3,12 @@
 import gzip
 import io
 import json
+import os
 import re
 import sys
 import zlib
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +16,7 @@ import polars as pl
 
 from nearkin.atomic import PathLike
 from nearkin.errors import NearkinError, suggest
-from nearkin.tables import delimited, excel, limits
+from nearkin.tables import bulk, delimited, excel, limits
 from nearkin.tables.frames import from_memory, from_rows
 from nearkin.tables.grid import Source
 from nearkin.tables.layout import find_table
@@ -29,14 +31,19 @@ _NOT_TABLES = {
     rb"(?s).{8}\{\"__metadata__\"": "a saved model",
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml)": "a web page or XML",
 }
+_REMARK = rb"(?:#|//|```)"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def from_file(path: PathLike, options: ReadOptions, expected: Collection[str]) -> Source:
-    name = "standard input" if path == "-" else str(path)
+def from_file(path: PathLike, options: ReadOptions, expected: Collection[str], *, keep_cells: bool = True) -> Source:
+    """Without `keep_cells`, a long file need not be copied into memory, but its cells are then lost if it changes."""
+    name, file = "standard input" if path == "-" else str(path), Path(path).expanduser()
+    in_place = not keep_cells and path != "-" and os.path.isfile(file) and file.stat().st_size >= bulk.LEAST_BYTES  # noqa: PTH113
+    if in_place and (source := bulk.read_in_bulk(lambda: file.open("rb"), name, options, expected)):
+        return source
     content = _content(path, name)
     if content.startswith(b"\x1f\x8b"):
-        content = _unpacked(content, name)
+        content, in_place = _unpacked(content, name), False
     if content.startswith(excel.SIGNATURES):
         return find_table(excel.read_sheet(content, name, options.sheet), name, options, expected)
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
@@ -46,8 +53,11 @@ def from_file(path: PathLike, options: ReadOptions, expected: Collection[str]) -
     for signature, what in _NOT_TABLES.items():
         if re.match(signature, content[:100]):
             raise NearkinError(f"{name} is {what}, not a table. Give CSV, TSV, Excel, Parquet, JSON Lines or .npy.")
+    is_long = not in_place and len(content) >= bulk.LEAST_BYTES
+    if is_long and (source := bulk.read_in_bulk(partial(io.BytesIO, content), name, options, expected)):
+        return source
     content = delimited.to_utf8(content, name, options.encoding)
-    if re.match(rb'\s*(?:\[\s*)?\{\s*["}]', content):
+    if re.match(rb"(?:\s*+" + _REMARK + rb'.*\n)*+\s*(?:\[\s*)?\{\s*["}]', content):
         return _from_json(content, name)
     if content.count(b"\0", 0, 1000) > min(len(content), 1000) / 4:
         raise NearkinError(f"{name} is not text. Give CSV, TSV, Excel, Parquet, JSON Lines or .npy.")
@@ -109,7 +119,7 @@ def _from_json(content: bytes, name: str) -> Source:
     rows = []
     for number, line in enumerate([content] if is_list else content.splitlines(), 1):
         try:
-            found = json.loads(line) if line.strip() else []
+            found = json.loads(line) if line.strip() and not re.match(_REMARK, line) else []
         except (ValueError, RecursionError) as error:
             at = number + getattr(error, "lineno", 1) - 1
             raise NearkinError(

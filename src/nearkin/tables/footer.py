@@ -8,6 +8,7 @@ import polars as pl
 from nearkin.tables.header import Row
 from nearkin.tables.numbers import survey
 from nearkin.tables.spellings import is_gap, looks_like_number, looks_like_value
+from nearkin.tables.values import as_text
 
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand|sub|overall)[- ]?)?(?:totals?|totaa?le?|totaux|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?"
@@ -70,7 +71,7 @@ def _is_total(row: Row, above: list[Row], rows_above: pl.DataFrame, values: list
         leaves_out = any(not cell and all(earlier[at] for earlier in above) for at, cell in enumerate(row))
         return leaves_out and len(above) > 2 and _adds_up(row, rows_above, values)
     at, label = words[0]
-    if not values or not _TOTAL.match(label) or (rows_above.to_series(at).str.strip_chars() == label).any():
+    if not values or not _TOTAL.match(label) or (as_text(rows_above.to_series(at)).str.strip_chars() == label).any():
         return False
     # "Total" beside other words could be the oil company, and "Total Recall" the film.
     return (len(words) == 1 and bool(_TOTAL.fullmatch(label))) or _adds_up(row, rows_above, values)
@@ -78,7 +79,7 @@ def _is_total(row: Row, above: list[Row], rows_above: pl.DataFrame, values: list
 
 def _adds_up(row: Row, rows_above: pl.DataFrame, values: list[int]) -> bool:
     columns = [
-        rows_above.to_series(at).clone().append(pl.Series([row[at]]))
+        as_text(rows_above.to_series(at)).clone().append(pl.Series([row[at]]))
         for at in values[:20]
         if looks_like_number(row[at])
     ]

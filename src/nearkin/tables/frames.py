@@ -143,7 +143,7 @@ def _from_array(array: NDArray[Any], name: str) -> Source:
         hint = "One row is array[None], and one column array[:, None]." if array.ndim == 1 else "Reshape it."
         raise NearkinError(f"A table has rows and columns, but {name} has the shape {array.shape}. {hint}")
     limits.check_shape(name, 0, array.shape[1])
-    if np.ma.is_masked(array):
+    if np.any(getattr(array, "mask", False)):
         return from_rows(array.tolist(), name)
     # Transposing in blocks that fit the cache is several times faster than all at once.
     columns = np.empty(array.shape[::-1], array.dtype.newbyteorder("="))

@@ -1,5 +1,6 @@
 """What the readers hand on: a grid of text in which the table is still to be found, and then the table's cells."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -30,3 +31,9 @@ class Source:
     index: Any = None
     categories: frozenset[str] = field(default_factory=frozenset)
     """The columns that the caller gave as categories, whatever their values' type."""
+    spelt: Callable[[], pl.DataFrame] | None = None
+    """Gives the cells as text, if a long file's were typed on the way in."""
+    decimal: str | None = None
+    """The decimal mark that they were typed with."""
+    uses_na: bool = False
+    """Whether those numbers had NA for a gap."""

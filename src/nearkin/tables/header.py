@@ -161,6 +161,8 @@ def _is_spelt_as_units(row: Row) -> bool:
 
 
 def _is_units(row: Row, values: list[int]) -> bool:
+    if values and not "".join(row).strip("-=:"):  # Dashes: no units, or a rule under the header.
+        return len(row) > 1
     words = _words(row, values)
     if not words or any(map(looks_like_value, row)):
         return False

@@ -18,7 +18,8 @@ from nearkin.tables.spellings import PADDING, quoted
 
 # Header and footer are found from a corner of the grid, so their cost does not grow with it.
 _GLANCE_ROWS = 100
-_GLANCE_COLUMNS = 60
+GLANCE_COLUMNS = 60
+TAIL_ROWS = 30
 
 
 def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection[str]) -> Source:
@@ -31,12 +32,12 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
     filled = np.flatnonzero(~empty)
     first, end = int(filled[0]), int(filled[-1]) + 1
     used = [column for column in grid.rows.get_columns() if column.null_count() < len(column)]
-    corner = pl.DataFrame(used[:_GLANCE_COLUMNS])
+    corner = pl.DataFrame(used[:GLANCE_COLUMNS])
 
     header, start = _top(corner, first, end, name, options, expected)
     if options.footer is None:
-        values = value_columns(_glance(corner[start : min(end, start + _GLANCE_ROWS)]))
-        stop = end - count_footer(_glance(corner[max(start, end - 30) : end]), corner[start:end], values)
+        values = value_columns(glance(corner[start : min(end, start + _GLANCE_ROWS)]))
+        stop = end - count_footer(glance(corner[max(start, end - TAIL_ROWS) : end]), corner[start:end], values)
     else:
         stop = int(np.r_[0, filled + 1][max(0, len(filled) - options.footer)])
     stop = max(start, stop)
@@ -48,7 +49,7 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
     if len(kept) < stop - start:
         note(f"Skipped {stop - start - len(kept):,} empty, comment or repeated header row(s) inside {name}.")
     body = grid.rows[start:stop] if len(kept) == stop - start else grid.rows[kept]
-    labels = None if header is None else _glance(grid.rows[header : header + 1])[0]
+    labels = None if header is None else glance(grid.rows[header : header + 1])[0]
     limits.check_cell(name, max(map(len, labels or [""])))
     if grid.widths is not None and len(kept):
         labels = _check_widths(
@@ -57,7 +58,7 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
     return Source(_named(body, labels, len(expected)), name, grid.delimiter)
 
 
-def _glance(rows: pl.DataFrame) -> list[Row]:
+def glance(rows: pl.DataFrame) -> list[Row]:
     return [[(cell or "").strip(PADDING) for cell in row] for row in rows.rows()]
 
 
@@ -88,7 +89,7 @@ def _top(corner: pl.DataFrame, first: int, end: int, name: str, options: ReadOpt
         if given >= end:
             raise NearkinError(f"{name} has only {end:,} rows, so its header cannot be row {given + 1:,}.")
         first = given
-    rows = _glance(corner[first : min(end, first + _GLANCE_ROWS)])
+    rows = glance(corner[first : min(end, first + _GLANCE_ROWS)])
     if not any(map(any, rows)):
         return Top(first, first + 1)
     header, start = find_top(rows, expected, None if given is None else 0)
@@ -99,7 +100,7 @@ def _report(
     corner: pl.DataFrame, name: str, options: ReadOptions, top: Top, footer: NDArray[np.intp], first: int
 ) -> None:
     def begins(row: int) -> str:
-        return quoted(", ".join(filter(None, _glance(corner[row : row + 1])[0])))
+        return quoted(", ".join(filter(None, glance(corner[row : row + 1])[0])))
 
     if options.header is None and top.header is None:
         note(f"{name} has no header, so its columns are x0, x1 and so on. If it has one, say {flag('header', 1)}.")
@@ -121,7 +122,7 @@ def _comments_and_repeats(corner: pl.DataFrame, header: int | None) -> NDArray[n
         return found
     lead = corner.to_series(0)
     if corner.to_series(1).has_nulls() and len(suspects := lead.str.starts_with("# ").arg_true()):
-        found[suspects.to_numpy()] = [not any(row[1:]) for row in _glance(corner[suspects])]
+        found[suspects.to_numpy()] = [not any(row[1:]) for row in glance(corner[suspects])]
     if header is not None and len(suspects := lead.eq_missing(lead[header]).arg_true()) > 1:
         same = pl.all_horizontal(
             pl.nth(at).eq_missing(pl.lit(cell, pl.String)) for at, cell in enumerate(corner.row(header))

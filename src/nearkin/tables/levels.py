@@ -1,14 +1,13 @@
 """Columns of words: booleans, and the levels of a category with their stray spellings."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 
 import polars as pl
 
 from nearkin.feedback import note
 from nearkin.tables import limits
-from nearkin.tables.names import by_fold, fold, tidy
+from nearkin.tables.names import by_fold, flatten, fold, tidy
 from nearkin.tables.spellings import TEXT_GAPS, quoted
 
 _PAIRS = [
@@ -25,43 +24,40 @@ _PAIRS = [
 ]
 TRUTHS = {word: word == pair[0] for pair in [*_PAIRS, ("1", "0"), ("1.0", "0.0")] for word in pair}
 
-# vowel names such as hid and hId are both real, so a variant is a slip only beside a spelling this much commoner.
-_COMMONER = 5
 _MANY_LEVELS = 2000
 _UNTIDY = r"(?i)^\s|\s$|\s\s|[^ -~]|\.$|^(?:|\?|#?n/a|null|na)$"
 
 
-def count_levels(cells: pl.Series, where: str) -> dict[str, int]:
-    """How often each spelling occurs. Among very many, only those that cleaning could touch."""
-    counts = cells.alias("cell").drop_nulls().value_counts()
-    if counts.height > _MANY_LEVELS:
-        cell = pl.col("cell")
+def clean(cells: pl.Series, spellings: list[str], where: str, *, na: bool, merge: bool) -> tuple[pl.Series, set[str]]:
+    """Take off padding, make gaps null, and with `merge` respell rare variants.
+
+    Also gives the levels that are left, or a sample of them if there are very many.
+    """
+    limits.check_cell(where, max(map(len, spellings), default=0))
+    tidied = {cell: tidy(cell) for cell in spellings}
+    gaps = {cell for cell, level in tidied.items() if level.lower() in TEXT_GAPS or (na and level == "NA")}
+    if changes := {
+        cell: None if cell in gaps else level for cell, level in tidied.items() if cell in gaps or level != cell
+    }:
+        cells = cells.replace(changes)
+    levels = {level for cell, level in tidied.items() if cell not in gaps}
+    if merge and (merged := _rare_variants(cells, levels, where)):
+        _report(merged, where)
+        return cells.replace(merged), levels - merged.keys()
+    return cells, levels
+
+
+def distinct_spellings(cells: pl.Series) -> list[str]:
+    """The distinct cells. Of very many, only a sample and those that cleaning could touch."""
+    distinct = cells.unique()
+    if len(distinct) > _MANY_LEVELS:
+        cell = pl.first()
         untidy = cell.str.contains(_UNTIDY) | (cell.str.len_bytes() > limits.CELL_BYTES)
-        if counts["count"].max() > 1 or counts.select(untidy.any()).item():  # type: ignore[operator]
-            key = cell.str.strip_chars().str.strip_suffix(".").str.to_lowercase()
-            counts = counts.filter(untidy | key.is_duplicated() | (pl.int_range(pl.len()) < 100))
-        else:
-            counts = counts.head(100)
-    levels = dict(counts.rows())
-    limits.check_cell(where, max(map(len, levels), default=0))
-    return levels
-
-
-def clean(cells: pl.Series, levels: dict[str, int], where: str, *, na: bool, merge: bool) -> tuple[pl.Series, set[str]]:
-    """Take off padding, make gaps null, and with `merge` respell rare variants. Also gives the levels left."""
-    spelt: dict[str, str | None] = {}
-    counts = Counter[str]()
-    for cell, count in levels.items():
-        level = tidy(cell)
-        if level.lower() in TEXT_GAPS or (na and level == "NA"):
-            spelt[cell] = None
-        else:
-            spelt[cell] = level
-            counts[level] += count
-    merged = _rare_variants(counts) if merge else {}
-    _report(merged, where)
-    changes = {cell: new for cell, level in spelt.items() if (new := level and merged.get(level, level)) != cell}
-    return cells.replace(changes) if changes else cells, counts.keys() - merged.keys()
+        wanted = untidy | (pl.int_range(pl.len()) < 100)
+        if len(distinct) < len(cells) - cells.null_count():  # A variant is rare only beside a spelling that repeats.
+            wanted |= cell.str.replace_all(r"\s", "").str.strip_suffix(".").str.to_lowercase().hash().is_duplicated()
+        distinct = distinct.to_frame().filter(wanted).to_series()
+    return [cell for cell in distinct.to_list() if cell is not None]
 
 
 def boolean_pair(levels: set[str]) -> tuple[str, str] | None:
@@ -91,35 +87,40 @@ def match_levels(series: pl.Series, levels: Iterable[str]) -> pl.Series:
     series, known = series.cast(pl.String), {level for level in levels if level is not None}
     if not (unseen := set(series.unique().drop_nulls().to_list()) - known):
         return series
-    groups: dict[str, list[str]] = {}
-    for key, spellings in by_fold(known).items():
-        groups.setdefault(_without_zeros(key), []).extend(spellings)
-    found = {value: groups.get(_without_zeros(fold(value)), []) for value in unseen}
+    groups = by_fold(known, _fold_level)
+    found = {value: groups.get(_fold_level(value), []) for value in unseen}
     respelt = {value: spellings[0] for value, spellings in found.items() if len(spellings) == 1}
     _report(respelt, f"column {series.name!r} of the new rows")
     return series.replace(respelt) if respelt else series
 
 
-def _without_zeros(key: str) -> str:
+def _fold_level(level: str) -> str:
+    key = fold(level)
     return digits[1] if (digits := re.fullmatch(r"0*(\d+)(?:\.0+)?", key)) else key
 
 
-def _rare_variants(counts: Counter[str]) -> dict[str, str]:
-    groups: dict[str, list[str]] = {}
-    for level in counts:
-        groups.setdefault(fold(level).removesuffix("."), []).append(level)
-    merged = {}
-    for spellings in groups.values():
-        if len(spellings) == 1:
-            continue
-        usual = max(spellings, key=lambda level: (counts[level], level))
-        for level in spellings:
-            # A lone "apple" beside a few "Apple" is a slip too. Single letters are codes, in which case counts.
-            is_word = len(usual) > 2
-            is_slip = is_word and counts[level] == 1 < counts[usual]
-            if level != usual and (is_slip or counts[level] * _COMMONER * (1 if is_word else 4) <= counts[usual]):
-                merged[level] = usual
+def _rare_variants(cells: pl.Series, levels: set[str], where: str) -> dict[str, str]:
+    groups = by_fold(levels, lambda level: fold(level).removesuffix("."))
+    if not (rivals := [spellings for spellings in groups.values() if len(spellings) > 1]):
+        return {}
+    contested = cells.filter(cells.is_in([level for spellings in rivals for level in spellings]))
+    counts = dict(contested.alias("level").value_counts().rows())
+    merged: dict[str, str] = {}
+    for spellings in rivals:
+        usual, *others = sorted(spellings, key=lambda level: (-counts[level], level))
+        merged |= {level: usual for level in others if _is_slip(level, usual, counts)}
+    if apart := sorted(sorted(left) for spellings in rivals if len(left := set(spellings) - merged.keys()) > 1):
+        note(f"In {where}, {quoted(apart[0][0])} and {quoted(apart[0][1])} stay apart, as neither is much rarer.")
     return merged
+
+
+def _is_slip(level: str, usual: str, counts: dict[str, int]) -> bool:
+    """The vowels hid and hId are both real, so another case is a slip only beside a much commoner spelling."""
+    if flatten(level) == flatten(usual):
+        return True
+    if len(usual) <= 2:  # A code, in which case often counts.
+        return counts[usual] >= 20 * counts[level]
+    return counts[usual] >= 5 * counts[level] or counts[usual] > counts[level] == 1
 
 
 def _report(respelt: dict[str, str], where: str) -> None:

@@ -12,10 +12,10 @@ from nearkin.tables.columns import type_columns
 from nearkin.tables.files import from_file
 from nearkin.tables.frames import from_memory
 from nearkin.tables.grid import Source
-from nearkin.tables.names import match_names, resolve
+from nearkin.tables.names import match_names, renamed, resolve
 from nearkin.tables.options import ReadOptions
 from nearkin.tables.table import Table
-from nearkin.tables.values import Format
+from nearkin.tables.values import Format, kind_of
 
 _FORCIBLE = ("number", "date", "text")
 
@@ -27,7 +27,10 @@ def read(source: Any, **options: Any) -> pl.DataFrame:
     a frame, a list of dicts or a 2-D array. The options are `sheet`, `encoding`, `delimiter`, `header`, `footer`,
     `decimal` and `date_order`, and each is worked out unless it is given.
     """
-    return load_table(source, ReadOptions.of(**options)).frame
+    reading = ReadOptions.of(**options)
+    if isinstance(source, str | os.PathLike):
+        return type_columns(from_file(source, reading, (), keep_cells=False), reading, {}, {})[0]
+    return load_table(source, reading).frame
 
 
 def load_table(
@@ -58,15 +61,21 @@ def _typed(
     target: str | None,
 ) -> Table:
     own = source.cells.columns
-    if known and (names := match_names(own, known, target)) != own:
-        source = replace(source, cells=_renamed(source.cells, names))
-    kinds = {}
+    names = match_names(own, known, target) if known else own
+    forced = {}
     for name, kind in (types or {}).items():
         if kind not in _FORCIBLE:
             raise NearkinError(f"Column {name!r} can be read as {' or '.join(_FORCIBLE)}, not as {kind!r}.")
-        kinds[name if name in known else resolve(str(name), source.cells.columns, source.name)] = kind
+        forced[name if name in known else resolve(str(name), names, source.name)] = kind
+    kinds = {name: form["kind"] for name, form in known.items()} | forced
+    if source.spelt:
+        early = {name: kind_of(column)["kind"] for name, column in zip(names, source.cells, strict=True)}
+        if any(kind not in ("text", kinds.get(name, kind)) for name, kind in early.items()):
+            source = replace(source, cells=source.spelt(), spelt=None)  # Typed too early, and as the wrong kind.
+    if names != own:
+        source = replace(source, cells=renamed(source.cells, names))
     frame, formats = type_columns(source, options, known, kinds)
-    return Table(frame, source.cells, formats, source.name, source.bare, source.origin, source.index)
+    return Table(frame, source.spelt or source.cells, formats, source.name, source.bare, source.origin, source.index)
 
 
 def _retyped(
@@ -89,8 +98,4 @@ def _retyped(
     source = Source(pl.DataFrame(columns), table.name, categories=frozenset(stay_text))
     new = _typed(source, options, known, types, target)
     formats = {name: kept.get(name, {}) | form for name, form in new.formats.items()}
-    return replace(table, frame=new.frame, cells=_renamed(table.cells, names), formats=formats)
-
-
-def _renamed(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    return pl.DataFrame([column.alias(name) for column, name in zip(cells.get_columns(), names, strict=True)])
+    return replace(table, frame=new.frame, cells=renamed(table.cells, names), formats=formats)

@@ -3,7 +3,9 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
+
+import polars as pl
 
 from nearkin.errors import NearkinError, suggest
 from nearkin.tables.spellings import PADDING
@@ -14,15 +16,25 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip(PADDING))
 
 
+def flatten(text: str) -> str:
+    """A spelling with plain single spaces, and without full-width letters and their like."""
+    return " ".join(unicodedata.normalize("NFKC", text.strip(PADDING)).split())
+
+
 def fold(text: str) -> str:
     """What is left of a spelling without its case, padding and Unicode form."""
-    return " ".join(unicodedata.normalize("NFKC", text.strip(PADDING)).casefold().split())
+    return flatten(text).casefold()
 
 
-def by_fold(spellings: Iterable[str]) -> dict[str, list[str]]:
+def _fold_name(name: str) -> str:
+    """Body Mass, body_mass and body.mass are one name, as different programs write it."""
+    return re.sub(r"(?<=\D)[ _.]|[ _.](?=\D)", "", fold(name))
+
+
+def by_fold(spellings: Iterable[str], key: Callable[[str], str] = fold) -> dict[str, list[str]]:
     groups = defaultdict(list)
     for spelling in spellings:
-        groups[fold(spelling)].append(spelling)
+        groups[key(spelling)].append(spelling)
     return dict(groups)
 
 
@@ -53,17 +65,25 @@ def match_names(names: list[str], known: Collection[str], target: str | None) ->
         places = [name for name in known if name != target or len(known) == len(names)]
         if len(places) == len(names) and set(places) != set(names):
             return places
-    present = set(names)
-    missing = by_fold(name for name in known if name not in present)
-    spare = by_fold(name for name in names if name not in known) if missing else {}
-    respelt = {own[0]: missing[key][0] for key, own in spare.items() if len(own) == len(missing.get(key, ())) == 1}
-    return [respelt.get(name, name) for name in names]
+    for key in (fold, _fold_name):
+        present = set(names)
+        missing = by_fold((name for name in known if name not in present), key)
+        spare = by_fold((name for name in names if name not in known), key) if missing else {}
+        respelt = {own[0]: missing[at][0] for at, own in spare.items() if len(own) == len(missing.get(at, ())) == 1}
+        names = [respelt.get(name, name) for name in names]
+    return names
 
 
 def resolve(name: str, names: Collection[str], table: str) -> str:
     if name in names:
         return name
-    matches = by_fold(names).get(fold(name), [])
+    matches = by_fold(names).get(fold(name)) or by_fold(names, _fold_name).get(_fold_name(name), [])
     if len(matches) != 1:
         raise NearkinError(f"There is no column {name!r} in {table}. {suggest(name, matches or names)}")
     return matches[0]
+
+
+def renamed(cells: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    cells = cells.clone()
+    cells.columns = names
+    return cells

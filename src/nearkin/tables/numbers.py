@@ -21,6 +21,7 @@ Rows = NDArray[np.integer[Any]]
 _BATCH_CELLS = 500_000
 _EXACT_BELOW = 2.0**53
 _ONE_GROUP = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
+_PROVES_POINT = r"^-?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\.[0-9]+$"
 _CODE = r"^\s*(?:0[0-9]+|\+[0-9]{8,})\s*$"
 _UNIT = rf"{CURRENCY}|{MEASURE}$|\s{SPACED_MEASURE}$"
 
@@ -42,6 +43,8 @@ class Survey:
     is_code: bool
     """Whether reading numbers would lose something, such as the zero of the postcode 01234."""
     uses_na: bool
+    is_plain: bool
+    """Whether every cell is empty, NA, or has just a sign, digits and a decimal mark."""
 
 
 def survey(columns: list[pl.Series]) -> list[Survey]:
@@ -59,7 +62,7 @@ def survey(columns: list[pl.Series]) -> list[Survey]:
 def to_series(cells: pl.Series, values: Floats, *, whole: bool = True) -> pl.Series | None:
     """Integers if every value is whole and `whole` allows it, else floats. None for digits too many to keep exact."""
     floats = pl.Series(cells.name, values, nan_to_null=True)
-    if not whole or not (_is_whole(values[:64]) and _is_whole(values)):
+    if not whole or not (is_whole(values[:64]) and is_whole(values)):
         return floats
     if not (np.abs(values) >= _EXACT_BELOW).any():
         return floats.cast(pl.Int64) if floats.has_nulls() else pl.Series(cells.name, values.astype(np.int64))
@@ -70,14 +73,14 @@ def to_series(cells: pl.Series, values: Floats, *, whole: bool = True) -> pl.Ser
     return None if digits.str.contains(r"^[0-9]+$").all() else floats
 
 
-def _is_whole(values: Floats) -> bool:
+def is_whole(values: Floats) -> bool:
     return not (values > np.floor(values)).any()
 
 
 def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
     cells = pl.concat(columns)
     shape = len(columns), len(columns[0])
-    point, comma, odd = _read_simple(cells)
+    point, comma, odd = _read_simple(cells, alone=len(columns) == 1)
     words, na, units = np.zeros(len(cells), bool), np.zeros(len(cells), bool), None
     if len(odd):
         read = _read_decorated(cells[odd])
@@ -86,6 +89,7 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
         if read["unit"].null_count() < len(odd):
             units = np.full(len(cells), "", object)
             units[odd] = read["unit"].fill_null("").to_numpy()
+    decorated = np.bincount(odd[~na[odd]] // max(1, shape[1]), minlength=len(columns))
     point, comma = point.reshape(shape), comma.reshape(shape)
     by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
     counts = zip(*(_count(mask) for mask in (by_point, by_comma, by_point | by_comma)), strict=True)
@@ -100,9 +104,8 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
             values = np.where(np.isnan(values), other, values)
         mark = None if points == commas else "." if points > commas else ","
         with_comma = np.where(np.isnan(other), values, other) if mark is None and differ[at].any() else None
-        found = Survey(
-            values, with_comma, mark, count, words[at].nonzero()[0], None, bool(codes[at]), bool(na[at].any())
-        )
+        rows, flags = words[at].nonzero()[0], (bool(codes[at]), bool(na[at].any()), not decorated[at])
+        found = Survey(values, with_comma, mark, count, rows, None, *flags)
         if units is not None:
             _keep_one_unit(found, units.reshape(shape)[at])
         surveys.append(found)
@@ -116,13 +119,13 @@ def _count(mask: NDArray[np.bool_]) -> list[int]:
 def _codes(cells: pl.Series, values: Floats) -> NDArray[np.bool_]:
     """Which columns are whole numbers of which some have leading zeros."""
     codes = np.zeros(len(values), bool)
-    if any(_is_whole(column[:64]) for column in values):
+    if any(is_whole(column[:64]) for column in values) and not np.isnan(values).all():
         codes = cells.str.contains(_CODE).fill_null(False).to_numpy().reshape(values.shape).any(axis=1)  # type: ignore[assignment]
-        codes[codes] = [_is_whole(column) for column in values[codes]]
+        codes[codes] = [is_whole(column) for column in values[codes]]
     return codes
 
 
-def _read_simple(cells: pl.Series) -> tuple[Floats, Floats, Rows]:
+def _read_simple(cells: pl.Series, *, alone: bool) -> tuple[Floats, Floats, Rows]:
     """The readings with a point and with a comma of the cells with one mark at most, and the rows of the others."""
     plain = cells.cast(pl.Float64, strict=False)
     values = plain.to_numpy(writable=True)
@@ -133,6 +136,8 @@ def _read_simple(cells: pl.Series) -> tuple[Floats, Floats, Rows]:
         values[odd] = rest.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False).to_numpy()
         has_comma[odd] = rest.str.contains(",", literal=True).to_numpy()
         odd = odd[np.isnan(values[odd])]
+    if alone and not has_comma.any() and cells.head(100).str.contains(_PROVES_POINT).any():
+        return values, np.full(len(cells), np.nan), odd
     has_point = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
     if not (marked := has_point | has_comma).any():
         return values, values.copy(), odd
@@ -189,4 +194,4 @@ def _keep_one_unit(found: Survey, units: NDArray[Any]) -> None:
         if values is not None:
             values[others] = np.nan
     found.count -= len(others)
-    found.words = np.union1d(found.words, others)
+    found.words = np.sort(np.concatenate([found.words, others]))

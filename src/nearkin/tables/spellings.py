@@ -28,6 +28,7 @@ MONTH = (
 
 _GAP = re.compile(GAP)
 _NUMBER = re.compile(
+    r"(?!\d+\.\d\d?\.\d)"  # Not 15.02.2023.
     rf"[-+(\u2212\s]*(?:{CURRENCY}[-(\s]*)?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?{UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
 )
 _DATE = re.compile(

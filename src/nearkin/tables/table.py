@@ -1,8 +1,8 @@
 """A table as the rest of nearkin sees it: typed columns, beside the user's own cells."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -10,18 +10,32 @@ import polars as pl
 from nearkin.atomic import PathLike
 from nearkin.errors import NearkinError, suggest
 from nearkin.tables.frames import to_callers
-from nearkin.tables.names import resolve
+from nearkin.tables.names import renamed, resolve
 from nearkin.tables.values import Format
 from nearkin.tables.writing import keeps_types
+
+
+class _Cells:
+    """A table's cells. A long file gives a function instead, which is called if they are ever wanted."""
+
+    def __get__(self, table: "Table", owner: type) -> pl.DataFrame:
+        if table is None:
+            raise AttributeError  # How a dataclass learns that a field has no default.
+        if callable(given := vars(table)["cells"]):
+            vars(table)["cells"] = given = renamed(given(), table.frame.columns)
+        return cast(pl.DataFrame, given)
+
+    def __set__(self, table: "Table", given: pl.DataFrame | Callable[[], pl.DataFrame]) -> None:
+        vars(table)["cells"] = given
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
     frame: pl.DataFrame
     """Integers, floats, Boolean, Date, Datetime, String, or Enum where the caller gave an order. Gaps are null."""
-    cells: pl.DataFrame
+    cells: _Cells = _Cells()
     """The same shape and names, as the user typed or gave them."""
-    formats: dict[str, Format]
+    formats: dict[str, Format] = field(default_factory=dict)
     name: str = "the table"
     bare: bool = False
     """Whether it was an array, with no column names."""
