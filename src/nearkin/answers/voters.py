@@ -59,6 +59,10 @@ class Ballots:
         parts = (getattr(self, part.name) for part in fields(self))
         return Ballots(*(part[rows] if part.ndim == 1 else part[rows, :groups] for part in parts))
 
+    def within(self, k: float) -> "Ballots":
+        """Without the groups that lie beyond every row's k-th place."""
+        return self.take(groups=(self.distances <= self.edge(k) * (1 + TIE)).any(axis=0).sum())
+
     @cached_property
     def places_taken(self) -> Array:
         return np.cumsum(self.copies, axis=1)
@@ -156,6 +160,11 @@ class Voters:
         members, places = (part[members != ballots.selves[row]] for part in (members, places))
         parts = weights[places] * self.targets.mass[members] / ballots.mass[row, places]
         return members, ballots.distances[row, places], parts, ballots.trend[row] - self.trend[members]
+
+    def places(self, ballots: Ballots, row: int, members: Array) -> Array:
+        """Where each of these voters' groups stands in one row's ballots."""
+        order = np.argsort(groups := ballots.groups[row])
+        return order[np.searchsorted(groups, self._group[members], sorter=order)]
 
     @cached_property
     def _by_group(self) -> tuple[Array, Array]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.answers import Ballots, Rule, Targets, Trust, Vote
-from nearkin.answers.voters import TIE
 
 _SHARPNESS = (0, 0.5, 1, 1.5, 2.2, 3.2, 4.6, 6.6, 10, 15, 25, 50)  # Over the typical depth of a neighbourhood.
 _FEWEST_FOR_FADING = 20  # Rows. With fewer, a better score is luck, and a plain vote is easier to follow.
@@ -41,13 +40,7 @@ class Trial:
         return cls([(ballots, targets.take(ballots.asked)) for ballots in joined])
 
     def within(self, k: int) -> "Trial":
-        """Without the groups that lie beyond every row's k-th place."""
-        return Trial(
-            [
-                (ballots.take(groups=(ballots.distances <= ballots.edge(k) * (1 + TIE)).any(axis=0).sum()), truths)
-                for ballots, truths in self.batches
-            ]
-        )
+        return Trial([(ballots.within(k), truths) for ballots, truths in self.batches])
 
     def _votes(self, rule: Rule) -> list[Vote]:
         return [Vote(ballots, rule, truths.classes) for ballots, truths in self.batches]
