@@ -105,7 +105,7 @@ def _learn(
         values, unit = _standardised(targets.values)
         targets = replace(targets, values=values)
     without = [np.flatnonzero(np.arange(learned_rows) % FOLDS != fold) for fold in range(FOLDS)]
-    with progress("Learning the distance", sum(steps_for(len(rows)) for rows in without)) as advance:
+    with progress("Learning the distance", sum(steps_for(len(rows), len(layout)) for rows in without)) as advance:
         lessons = in_threads(
             lambda fold: descend(layout, places, targets, without[fold], fold, advance), range(FOLDS), judge.threads
         )

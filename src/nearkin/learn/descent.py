@@ -21,8 +21,9 @@ _WARM_UP = 8
 f32 = np.float32
 
 
-def steps_for(rows: int) -> int:
-    return int(np.clip(3.2 * np.sqrt(rows), 60, 600))
+def steps_for(rows: int, columns: int) -> int:
+    """More rows bear more steps without overfitting. Each step of a wide table is dear, so it gets fewer."""
+    return int(np.clip(3.2 * np.sqrt(rows), 60, np.clip(6000 / np.sqrt(columns), 150, 600)))
 
 
 def occupancy(starts: Sequence[Start], places: Places) -> Array:
@@ -43,7 +44,7 @@ def descend(
     targets = replace(targets, mass=(targets.mass / targets.mass.mean()).astype(f32))
     (flat, gradient), rates = network.blank(), _rates(network)
     momentum, power = np.zeros((2, len(flat)), f32)
-    size, steps = min(len(rows), _CANDIDATES), steps_for(len(rows))
+    size, steps = min(len(rows), _CANDIDATES), steps_for(len(rows), len(starts))
     # Random numbers are slow, so each step takes another window onto one mask.
     kept = ((rng.random((size + 256, HIDDEN)) > _DROPOUT) / (1 - _DROPOUT)).astype(f32)
     for step in range(1, steps + 1):

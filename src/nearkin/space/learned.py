@@ -112,8 +112,7 @@ class LearnedSpace(Space):
         return as_shares((moves**2).sum(axis=2))
 
     def widened(self, frame: pl.DataFrame) -> Self:
-        used = np.array([(axis.locate(frame)[0] == len(axis) - 1).any() for axis in self.axes])
-        return self.with_spares(used)
+        return self.with_spares(np.array([axis.needs_spare(frame) for axis in self.axes]))
 
     def with_spares(self, used: Array) -> Self:
         """Give each `used` spare slot a coordinate of its own."""

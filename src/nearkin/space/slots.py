@@ -35,6 +35,9 @@ class Knots:
             slots[gaps], fractions[gaps] = len(self.knots), 0
         return slots, fractions
 
+    def needs_spare(self, frame: pl.DataFrame) -> bool:
+        return frame[self.column.name].has_nulls()
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -46,6 +49,9 @@ class Levels:
 
     def locate(self, frame: pl.DataFrame) -> tuple[Array, Array | float]:
         return self.column.codes(frame, self.levels), 0.0
+
+    def needs_spare(self, frame: pl.DataFrame) -> bool:
+        return bool((self.column.codes(frame, self.levels) == len(self.levels)).any())
 
 
 Axis = Knots | Levels
