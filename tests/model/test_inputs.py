@@ -28,7 +28,9 @@ def test_identifiers_free_text_and_constants_are_left_out(houses):
     model = nearkin.fit(known, "sold", **QUICK)
     assert model.decided.left_out == {
         **dict.fromkeys(["line", "customerID", "ref"], "identifier"),
-        "remark": "free text", "country": "constant", "blank": "empty",
+        "remark": "free text",
+        "country": "constant",
+        "blank": "empty",
     }
     assert any("customerID (identifier)" in note for note in model.notes)
     assert nearkin.fit(known, "sold", columns=["line", "area"], **QUICK).columns == ["area", "line"]

@@ -3,6 +3,8 @@
 Nothing here imports the library until a command runs, so that `--help` is instant.
 """
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -18,6 +20,10 @@ class _Commands(click.Group):
         return list(self.commands)
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Importing the libraries makes a great many objects and next to no garbage. Looking for some took a tenth
+        # of a small job's time, at the start and again at the end.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             with reporting():
                 return super().invoke(ctx)

@@ -12,6 +12,7 @@ from nearkin.learn.trials import Score, Trial, best_k
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, Metric, Points
 
+ASKED_TO_TUNE = 3000
 _LARGEST_K = 100
 
 

@@ -1,0 +1,120 @@
+"""Learning the distance, and making it earn its place.
+
+A learned distance flatters the rows that it learned from. So it is learned four times, each time without one fold of
+the rows, and is judged by how each fold is answered under the lesson that never saw it. The model's distance is the
+mean of the four, blended with as much of the plain distance as those answers call for.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.answers import Ballots
+from nearkin.feedback import progress
+from nearkin.learn.blending import Blender
+from nearkin.learn.descent import descend, steps_for
+from nearkin.learn.judge import ASKED_TO_TUNE, Judge
+from nearkin.learn.network import Lesson
+from nearkin.learn.order import Order
+from nearkin.learn.start import Start, starts
+from nearkin.learn.trials import Trial
+from nearkin.space import Array, Column, LearnedSpace, Space
+from nearkin.space.slots import Places, locate, rounded
+from nearkin.threads import in_threads
+
+FOLDS = 4
+ASKED_TO_COMPARE = 1600
+_MOST_TO_COMPARE = 12_000  # Spaces are compared among this many known rows at most.
+_MOST_TO_LEARN = 300_000
+_MOST_ONE_HOT = 100  # Levels. With more, one-hot says little but that rows differ, and is slow to search.
+_PLAINNESS = (0.1, 0.6, 0.92)
+_HANDICAP = 0.03  # On plainness. The mean of the lessons does about this much better than the one that is judged.
+
+
+class Learned(NamedTuple):
+    space: Space
+    fold_spaces: Sequence[Space] = ()
+    learned_rows: int = 0
+    trial: Trial | None = None
+    """Out of fold, among all the known rows. A large table has none: it can spare rows to try the space itself."""
+
+
+class Learner:
+    def __init__(self, judge: Judge, columns: Sequence[Column], order: Order) -> None:
+        self._judge, self._columns, self._order, known = judge, columns, order, judge.known
+        self._large = len(known) > _MOST_TO_COMPARE
+        self._few = replace(judge, known=known.take(slice(_MOST_TO_COMPARE))) if self._large else judge
+        self._asked = np.arange(min(len(known), judge.asked(ASKED_TO_COMPARE)))
+        self._learned_rows = min(len(known) - ASKED_TO_TUNE, _MOST_TO_LEARN) if self._large else len(known)
+        self._sample = known.take(slice(max(self._learned_rows, _MOST_TO_COMPARE)))
+
+    def best(self) -> Learned:
+        plain_loss, scale = self._best_plain()
+        by_name = {column.name: column for column in self._columns}
+        in_order = [by_name[name] for name in self._order.columns if name in by_name]
+        layout = starts(in_order, self._sample.frame, self._order.levels, scale)
+        axes = [start.axis for start in layout]
+        places = locate(axes, self._sample.frame, grain=2**-8)
+        lessons, target_unit = self._lessons(layout, places)
+        blender, compared = Blender(layout, places, target_unit), locate(axes, self._few.known.frame)
+
+        def tried(plainness: float) -> tuple[float, float, list[LearnedSpace], Trial]:
+            spaces = [blender.space([lesson], plainness) for lesson in lessons]
+            trial = self._out_of_fold(spaces, compared, self._asked)
+            return self._few.loss(trial) * (1 + _HANDICAP * plainness), plainness, spaces, trial
+
+        loss, plainness, spaces, trial = min(map(tried, _PLAINNESS), key=lambda blend: blend[0])
+        if plain_loss * (1 + _HANDICAP) <= loss:
+            return Learned(self._judge.fixed(self._columns, scale))
+        space = blender.space(lessons, plainness)
+        if self._large:
+            rest = self._judge.known.frame[len(self._sample) :]
+            return Learned(space.widened(rest), [fold.widened(rest) for fold in spaces], self._learned_rows)
+        if len(self._asked) < (more := min(self._learned_rows, self._judge.asked(ASKED_TO_TUNE))):
+            trial = self._out_of_fold(spaces, compared, np.arange(more))
+        return Learned(space, spaces, self._learned_rows, trial)
+
+    def _best_plain(self) -> tuple[float, str]:
+        """Its loss, if it could stand in for a learned distance, and its scale. On pixels, `range` is unscaled."""
+        few = self._few
+        columns = [column for column in self._columns if len(self._order.levels.get(column.name, ())) <= _MOST_ONE_HOT]
+        scales = ["standard", "range"][: bool(columns) + any(column.kind != "category" for column in columns)]
+
+        def loss(scale: str) -> float:
+            points = few.fixed(columns, scale).encode(few.known.frame)
+            return few.loss(Trial.of(few.leave_out(points, self._asked), few.known.targets))
+
+        losses = in_threads(loss, scales, few.threads)
+        scale = scales[int(np.argmin(losses))] if scales else "standard"
+        return min(losses) if len(columns) == len(self._columns) else np.inf, scale
+
+    def _lessons(self, layout: Sequence[Start], places: Places) -> tuple[list[Lesson], float]:
+        """One without each fold, and the unit in which they measured the target."""
+        targets, unit = self._sample.targets, 0.0
+        if not targets.classes:
+            values, unit = _standardised(targets.values)
+            targets = replace(targets, values=values)
+        without = [np.flatnonzero(np.arange(self._learned_rows) % FOLDS != fold) for fold in range(FOLDS)]
+        with progress("Learning the distance", sum(steps_for(len(rows), len(layout)) for rows in without)) as advance:
+
+            def lesson(fold: int) -> Lesson:
+                return descend(layout, places, targets, without[fold], fold, advance)
+
+            return in_threads(lesson, range(FOLDS), self._judge.threads), unit
+
+    def _out_of_fold(self, spaces: Sequence[LearnedSpace], places: Places, asked: Array) -> Trial:
+        def answer(fold: int) -> list[Ballots]:
+            return list(self._few.leave_out(spaces[fold].place(places), asked[fold::FOLDS]))
+
+        folds = in_threads(answer, range(FOLDS), self._judge.threads)
+        return Trial.of((ballots for fold in folds for ballots in fold), self._few.known.targets)
+
+
+def _standardised(values: Array) -> tuple[Array, float]:
+    """With the unit. A few wild targets are reined in, or their errors would be all that is learned."""
+    low, high = np.quantile(values, [0.005, 0.995])
+    values = values.clip(2 * low - high, 2 * high - low) if high > low else values
+    unit = float(values.std()) or 1
+    return rounded((values - values.mean()) / unit, 2**-10).astype(np.float32), unit
