@@ -59,16 +59,17 @@ def both_ways(monkeypatch):
 
 @pytest.mark.parametrize("late", LATE_ROWS)
 @pytest.mark.parametrize("german", [False, True])
-def test_a_late_oddity_is_not_missed(saved, both_ways, late, german):
-    text = HEADER + BODY + late + "\n"
+@pytest.mark.parametrize("after", ["", BODY], ids=["last", "inside"])
+def test_a_late_oddity_is_not_missed(saved, both_ways, late, german, after):
+    text = HEADER + BODY + late + "\n" + after
     both_ways(saved(text.replace(",", ";").replace(".", ",").replace("1,234", "1.234") if german else text))
 
 
-@pytest.mark.parametrize(
-    "text", [BODY, "\ufeff" + HEADER + BODY, "Title\n" + HEADER + BODY, (HEADER + BODY).replace("\n", "\r\n")]
-)
-def test_tops_and_line_ends(saved, both_ways, text):
-    both_ways(saved(text))
+@pytest.mark.parametrize("top", ["", "\ufeff" + HEADER, f'\nTitle\n\n"Two\nlines"\n{HEADER}', HEADER + ",,cm,kg,,\n"])
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_titles_and_empty_ends_do_not_slow_it(saved, both_ways, top, end):
+    both_ways(path := saved((top + BODY + "x,1,2.5,3,2021-03-04,\n\n\n").replace("\n", end)))
+    assert callable(vars(load_table(path))["cells"])
 
 
 def test_gaps_as_r_writes_them(saved, both_ways):

@@ -54,6 +54,8 @@ def test_a_units_row_is_not_data(loaded, units, caplog):
         "Grand total:,360,\n",
         "Total of all fruit,360,17.25\n",
         ",360,17.25\n",
+        "Mean,120,5.75\n",
+        "\nMin,40,3.5\nMax,170,7.5\n",
         "Total,360,17.25\nAverage,120,5.75\n",
         "\nTotal,360,17.25\n\nSource: the garden\nNote: weighed wet, then dried\n",
         "\nweighed by hand\n",
@@ -71,6 +73,26 @@ def test_totals_and_notes_are_not_data(loaded, below, caplog):
 )
 def test_a_last_row_of_data_is_kept(loaded, last):
     assert len(loaded(HEADER + BODY + last)) == 4
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x,y\n1,2\n3,4\n4,6\n8,\n",
+        "y,x\na,1\nb,3\nc,4\n,8\n",
+        "rating,x\ngood,1\nbad,5\npoor,9\nAverage,3\n",
+        "review,stars\nfine,3\ngood,4\nbad,1\nthe longest review of all is the one to be predicted,\n",
+        "doors,seats,class\n5more,more,good\n2,2,bad\n4,4,good\n3,2,good\n",
+    ],
+)
+def test_rows_that_only_resemble_totals_notes_or_units_are_kept(loaded, text):
+    assert len(loaded(text)) == 4
+
+
+@pytest.mark.parametrize("wider", ["\nc,d,e\nu,v,w\n", "fig, dried,20\npear,5\nplum,6\n"])
+def test_a_narrow_table_is_never_taken_for_a_title(loaded, wider):
+    with pytest.raises(NearkinError, match="has 3 cells"):
+        loaded("a,b\n1,2\n3,4\n" + wider)
 
 
 def test_total_can_be_a_company(loaded):
@@ -155,6 +177,8 @@ def test_decimal_commas_are_not_delimiters(loaded):
 def test_quotes_as_people_type_them(loaded):
     assert loaded('part,n\n5" nail,2\nbolt,3\n6" nail,4\n').frame["part"].to_list() == ['5" nail', "bolt", '6" nail']
     assert loaded('n, part\n1, "a, b"\n2, "c" \n').frame["part"].to_list() == ["a, b", "c"]
+    assert loaded('n,part\n1,"say \\"hi\\""\n').frame["part"].to_list() == ['say "hi"']
+    assert loaded('n,folder\n1,"C:\\"\n').frame["folder"].to_list() == ["C:\\"]
     assert loaded('n,part\r1,"a\rb"\r').frame["part"].to_list() == ["a\rb"]
 
 

@@ -76,6 +76,13 @@ def test_empty_new_columns_have_the_known_types(known, loaded):
     assert loaded("Größe,code,day,ripe,n\n", known).frame.schema == known.frame.schema
 
 
+def test_the_known_file_reads_the_same_as_new_rows(loaded):
+    text = "x,n\n" + "Apple,1\n" * 6 + "apple.,2\nPear,3\n"
+    known = loaded(text)
+    assert loaded(text, known).frame.equals(known.frame)
+    assert known.frame["x"].n_unique() == 2
+
+
 def test_another_unit_is_refused(loaded):
     with pytest.raises(NearkinError, match="is in g, but the known rows are in kg"):
         loaded("w,n\n500 g,1\n", loaded("w,n\n5 kg,1\n")).require(["w"])

@@ -11,6 +11,7 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 from io import BufferedIOBase
+from itertools import takewhile
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -48,18 +49,22 @@ def read_in_bulk(opened: Opener, name: str, options: ReadOptions, expected: Coll
 def _read(opened: Opener, name: str, options: ReadOptions, expected: Collection[str]) -> Source | None:
     with opened() as file:
         head = file.read(_HEAD_BYTES) + b"".join(file.readline(1 << 22) for _ in range(_HEAD_LINES))
-    if b"\0" in head or head.decode("utf-8-sig").lstrip().startswith(("{", "[", "sep=")):
+    if b"\0" in head or b'\\"' in head or head.decode("utf-8-sig").lstrip().startswith(("{", "[", "sep=")):
         return None
     with collecting(mute=True) as notes:
         grid = delimited.split(head.decode("utf-8-sig").encode(), name, options)
         sample = find_table(grid, name, replace(options, footer=0), expected).cells
     above, delimiter = grid.rows.height - sample.height, grid.delimiter
-    if delimiter in (None, " ") or grid.widths is not None or grid.rows.width != sample.width or not sample.height:
+    widths = np.full(grid.rows.height, sample.width) if grid.widths is None else grid.widths
+    if delimiter is None or delimiter == " " or f'{delimiter} "'.encode() in head or not sample.height:
         return None
-    if above > 1 or grid.rows.row(above) != sample.row(0) or f'{delimiter} "'.encode() in head:
+    if (
+        grid.rows.width != sample.width
+        or (widths[above:] != sample.width).any()
+        or grid.rows.row(above) != sample.row(0)
+    ):
         return None
 
-    assert delimiter is not None
     likely = [column for column in sample.get_columns() if _starts_like_numbers(column)]
     surveys = {column.name: found for column, found in zip(likely, numbers.survey(likely), strict=True)}
     marks = {found.mark for found in surveys.values() if found.count > len(found.words)} - {None}
@@ -80,12 +85,14 @@ def _read(opened: Opener, name: str, options: ReadOptions, expected: Collection[
         scan = pool.submit(_scan, opened, delimiter, zeros=bool(whole), groups=mark == ",")
         frame = split(schema, decimal_comma=mark == ",", null_values=gaps)
     misleads, has_apostrophe = scan.result()
-    if misleads or not _is_regular(frame, opened, delimiter, above):
+    empty_end = takewhile(lambda row: all(cell is None for cell in row), frame.tail(TAIL_ROWS).reverse().iter_rows())
+    frame = frame.head(frame.height - len(list(empty_end)))
+    if misleads or not _is_regular(frame, opened, delimiter, int((widths[:above] - 1).sum())):
         return None
     frame = frame.with_columns(conform(frame[name], {"whole": True}) for name in whole if schema[name] == pl.Float64)
     for text in notes:
         note(text)
-    spelt = partial(split, dict.fromkeys(schema, pl.String), restore=has_apostrophe)
+    spelt = partial(split, dict.fromkeys(schema, pl.String), restore=has_apostrophe, n_rows=frame.height)
     frame = formulas.restore(frame) if has_apostrophe else frame
     return Source(frame, name, delimiter, spelt=spelt, decimal=mark, uses_na=uses_na)
 
@@ -159,7 +166,7 @@ def _has_group(codes: Bytes) -> bool:
     return bool(found.any())
 
 
-def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, above: int) -> bool:
+def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, delimiters_above: int) -> bool:
     """Whether it is free of empty rows, short rows, totals, and years of two digits."""
     columns = frame.get_columns()
     if any(column.dtype == pl.Date and (column < date(1000, 1, 1)).any() for column in columns):
@@ -172,7 +179,7 @@ def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, above: int)
         return False
     if columns[-1].has_nulls():
         marks = sum(np.count_nonzero(np.frombuffer(block, np.uint8) == ord(delimiter)) for block in _blocks(opened))
-        if marks < (frame.width - 1) * (frame.height + above):
+        if marks < (frame.width - 1) * frame.height + delimiters_above:
             return False
     corner = frame[:, :GLANCE_COLUMNS]
     tail = glance(pl.DataFrame([as_text(column) for column in corner.tail(TAIL_ROWS).get_columns()]))

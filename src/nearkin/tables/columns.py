@@ -206,9 +206,13 @@ def _as_dates(column: Column, found: dates.Readings, given: str | None, files_or
 
 def _as_words(column: Column, uses_na: bool) -> Typed:
     na = column.known.get("na", uses_na)
-    # New rows are matched to the known spellings instead, so that no row's reading depends on its company.
-    cells, left = levels.clean(column.cells, column.spellings(), column.where, na=na, merge=not column.known)
-    form: Format = {"na": na} if na or "NA" in left else {}
+    cells, left = levels.clean(column.cells, column.spellings(), column.where, na=na)
+    if column.known:  # No new row's reading may depend on its company.
+        variants = {slip: usual for slip, usual in column.known.get("variants", {}).items() if slip in left}
+    else:
+        variants = levels.rare_variants(cells, left, column.where)
+    cells, left = levels.respell(cells, variants, column.where), {variants.get(level, level) for level in left}
+    form: Format = ({"na": na} if na or "NA" in left else {}) | ({"variants": variants} if variants else {})
     pair = levels.boolean_pair(left) if column.kind in (None, "boolean") else None
     if pair or column.kind == "boolean":
         series = levels.to_booleans(cells, left)
@@ -237,7 +241,7 @@ def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.
 
 def _in_doubt(column: Column, doubt: str) -> Typed:
     note(f"For now {column.where} stays text, because it {doubt}", warn=True)
-    cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False, merge=False)
+    cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False)
     return cells, {"kind": "text", "doubt": doubt}
 
 

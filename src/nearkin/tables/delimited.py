@@ -51,6 +51,9 @@ def split(content: bytes, name: str, options: ReadOptions) -> Grid:
         content, delimiter = content[stated.end() :], delimiter or stated[1].decode()
     sample = _sample(content)
     delimiter = delimiter or _find_delimiter(sample)
+    if delimiter and _escapes_quotes(sample, delimiter):
+        content = content.replace(b'\\"', b'""')
+        sample = _sample(content)
     # A lone column has no delimiter, so it is split at a control code that text does not hold.
     rows, widths = _split_quickly(content, sample, delimiter or "\x1f", name) or _split_leniently(
         content, delimiter or "\x1f", name
@@ -58,6 +61,17 @@ def split(content: bytes, name: str, options: ReadOptions) -> Grid:
     if b"'" in content and re.search(rb"'[-+=@\s\xef]", content):
         rows = formulas.restore(rows)
     return Grid(rows, delimiter, widths)
+
+
+def _escapes_quotes(sample: str, delimiter: str) -> bool:
+    """Whether a quote inside a cell is written with a backslash, as databases do, rather than doubled."""
+    if '\\"' not in sample:
+        return False
+    try:
+        list(_reader(sample, delimiter, strict=True))
+    except csv.Error as error:
+        return "expected after" in str(error)
+    return False
 
 
 def _with_plain_line_ends(content: bytes) -> bytes:

@@ -1,19 +1,22 @@
 """How many of a table's last rows are totals and notes rather than data."""
 
 import re
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin.tables.header import Row
-from nearkin.tables.numbers import survey
+from nearkin.tables.numbers import Floats, survey
 from nearkin.tables.spellings import is_gap, looks_like_number, looks_like_value
 from nearkin.tables.values import as_text
 
 _TOTAL = re.compile(
     r"(?i)(?:(?:grand|sub|overall)[- ]?)?(?:totals?|totaa?le?|totaux|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?"
-    r"|insgesamt|average|avg|mean|median|итого|合计|合計)\b\W*"
+    r"|insgesamt|итого|合计|合計)\b\W*"
 )
+_STATISTIC = re.compile(r"(?i)(?:average|avg|mean|median|min|max|minimum|maximum|count|std|sd)\W*")
 _NOTE = re.compile(
     r"(?i)(?:sources?|notes?|quelle|fuente|fonte)\b.*[:.]"
     r"|(?:generated|exported|printed|copyright|end of|last updated)\b|[*†©]+\s*\w+ \w|# |```|\(\d+ rows?"
@@ -21,72 +24,78 @@ _NOTE = re.compile(
 
 
 def count_footer(tail: list[Row], body: pl.DataFrame, values: list[int]) -> int:
-    """`tail` holds the last rows of `body`, and `values` lists its columns of numbers or dates."""
+    """`tail` holds the last rows of `body`, and `values` lists its columns of numbers or dates.
+
+    Losing a real row is worse than keeping a note, so a row that could be either goes only if it lies below an
+    empty row or a sure one.
+    """
     full = [at for at, row in enumerate(tail) if any(row)]
     end = len(tail)
     for place in range(len(full) - 1, 0, -1):  # The first row is data, whatever it looks like.
         at, above = full[place], [tail[earlier] for earlier in full[:place]]
-        if _is_total(tail[at], above, body[: body.height - len(tail) + at], values) or _is_note(
-            tail[at], above, values
-        ):
+        row, rows_above = tail[at], body[: body.height - len(tail) + at]
+        if _is_total(row, above, rows_above, values) or _is_note(row, above, values):
             end = at
-        elif not _is_remark(tail[at], values):
+        elif not _may_be_footer(row, values):
             break
         elif not any(tail[at - 1]) and all(map(any, tail[full[0] : full[place - 1]])):
-            end = at  # Remarks are notes if an empty row, or a note, parts them from the data.
+            end = at
     return len(tail) - end
 
 
-def _is_remark(row: Row, values: list[int]) -> bool:
-    """Whether the row is a few words at the left, with most of the table's width empty."""
-    cells = [cell for cell in row if cell]
-    room = len(cells) <= min(2, len(row) / 2)
-    return (
-        room and bool(row[0]) and not looks_like_value(row[0]) and not any(looks_like_number(row[at]) for at in values)
-    )
+def _words(row: Row) -> list[tuple[int, str]]:
+    return [(at, cell) for at, cell in enumerate(row) if not is_gap(cell) and not looks_like_value(cell)]
+
+
+def _is_remark(row: Row, values: list[int], most_cells: float) -> bool:
+    return len(row) - row.count("") <= most_cells and not any(looks_like_number(row[at]) for at in values)
+
+
+def _may_be_footer(row: Row, values: list[int]) -> bool:
+    words = _words(row)
+    if len(words) == 1 and _STATISTIC.fullmatch(words[0][1]):
+        return True
+    return bool(words) and words[0][0] == 0 and _is_remark(row, values, min(2, len(row) / 2))
 
 
 def _is_note(row: Row, above: list[Row], values: list[int]) -> bool:
-    cells = [cell for cell in row if cell]
-    if row[0].startswith("```"):
+    first = next(filter(None, row))
+    if first.startswith("```"):
         return True
-    if len(row) == 1 and not values:
+    if _NOTE.match(first) and (len(row) > 1 or values):
+        return _is_remark(row, values, max(1, len(row) - 1))
+    if len(row) == 1 or _words(row) != [(0, first)] or not _is_remark(row, values, 1):
         return False
-    if (
-        _NOTE.match(cells[0])
-        and not any(looks_like_number(row[at]) for at in values)
-        and len(cells) <= max(1, len(row) - 1)
-    ):
-        return True
-    if len(cells) > 1 or not row[0] or is_gap(row[0]) or looks_like_value(row[0]) or len(row) == 1:
-        return False
-    longest = max((len(earlier[0]) for earlier in above if any(earlier[1:])), default=len(row[0]))
-    return (0 in values and " " in row[0]) or (len(row[0].split()) > 3 and len(row[0]) > 2 * longest)
+    # A sentence, alone where the others have a number or a far shorter name.
+    longest = max((len(earlier[0]) for earlier in above if any(earlier[1:])), default=len(first))
+    return len(first.split()) > 2 and (0 in values or (len(row) > 2 and len(first) > 20 + 2 * longest))
 
 
 def _is_total(row: Row, above: list[Row], rows_above: pl.DataFrame, values: list[int]) -> bool:
-    words = [(at, cell) for at, cell in enumerate(row) if not is_gap(cell) and not looks_like_value(cell)]
-    if not words:
-        # Without a label, it shows by its sums and by leaving out what every other row has.
-        leaves_out = any(not cell and all(earlier[at] for earlier in above) for at, cell in enumerate(row))
-        return leaves_out and len(above) > 2 and _adds_up(row, rows_above, values)
+    if not (words := _words(row)):
+        # Without a label, it shows by its sums and by leaving out the first cell, which every other row has.
+        leaves_out = not row[0] and all(earlier[0] for earlier in above)
+        is_no_chance = len(above) * sum(map(looks_like_number, row)) > 5
+        return leaves_out and is_no_chance and _agrees(np.sum, row, rows_above, values)
     at, label = words[0]
-    if not values or not _TOTAL.match(label) or (as_text(rows_above.to_series(at)).str.strip_chars() == label).any():
+    is_mean = len(words) == 1 and label.lower().rstrip(":") in ("average", "avg", "mean")
+    if not values or not (is_mean or _TOTAL.match(label)):
         return False
+    if (as_text(rows_above.to_series(at)).str.strip_chars() == label).any():
+        return False
+    if is_mean:  # "Average" could be a rating.
+        return _agrees(np.mean, row, rows_above, values)
     # "Total" beside other words could be the oil company, and "Total Recall" the film.
-    return (len(words) == 1 and bool(_TOTAL.fullmatch(label))) or _adds_up(row, rows_above, values)
+    return (len(words) == 1 and bool(_TOTAL.fullmatch(label))) or _agrees(np.sum, row, rows_above, values)
 
 
-def _adds_up(row: Row, rows_above: pl.DataFrame, values: list[int]) -> bool:
-    columns = [
-        as_text(rows_above.to_series(at)).clone().append(pl.Series([row[at]]))
-        for at in values[:20]
-        if looks_like_number(row[at])
-    ]
+def _agrees(summary: Callable[[Floats], Any], row: Row, rows_above: pl.DataFrame, values: list[int]) -> bool:
+    """Whether most of the row's numbers are this summary of the numbers above them."""
+    places = [at for at in values[:20] if looks_like_number(row[at])]
     matches = 0
-    for found in survey(columns):
-        parts, total = found.values[:-1], found.values[-1]
+    for found in survey([pl.concat([as_text(rows_above.to_series(at)), pl.Series([row[at]])]) for at in places]):
+        parts, stated = found.values[:-1], found.values[-1]
+        parts = parts[np.isfinite(parts)]
         with np.errstate(all="ignore"):
-            if np.count_nonzero(np.nan_to_num(parts)) > 1 and abs(np.nansum(parts) - total) < 1e-3 * abs(total):
-                matches += 1
-    return matches > len(columns) / 2
+            matches += bool(np.count_nonzero(parts) > 1 and abs(summary(parts) - stated) < 2e-3 * abs(stated))
+    return matches > len(places) / 2

@@ -11,7 +11,8 @@ from nearkin.tables.spellings import UNIT, is_gap, looks_like_date, looks_like_v
 Row = list[str]  # Cells without their padding; "" where there is none.
 
 _UNIT_CELL = re.compile(
-    rf"[(\[].*[)\]]|(?:in )?{UNIT}(?:/\w+)?|(?i:units?|count|number|text|date|[dmy]+([-/.])[dmy]+\1[dmy]+)"
+    rf"[(\[].*[)\]]|(?:in )?{UNIT}(?:/\w+)?|(?i:units?|count|number|text|date|[dmy]+([-/.])[dmy]+\1[dmy]+"
+    r"|(?:kilo|centi|milli)?(?:gram|met(?:re|er)|lit(?:re|er)|second)s?|minutes|hours|degrees|percent|dollars|euros)"
 )
 
 
@@ -34,7 +35,7 @@ def find_top(rows: list[Row], expected: Collection[str], header: int | None = No
                 return Top(None, first)
             header = first
     below = next((at for at in range(header + 1, len(rows)) if any(rows[at])), None)
-    if below is not None and _is_units(rows[below], values):
+    if below is not None and _is_units(rows[below], values) and not _recurs(rows[below:]):
         return Top(header, below + 1)
     return Top(header, header + 1)
 
@@ -79,11 +80,10 @@ def _past_titles(rows: list[Row], values: list[int]) -> int:
     first = next(at for at in plain if spans(rows[at]))
     if fullest > 2:
         wide = next(at for at in plain if _filled(rows[at]) > 2)
-        if (
-            wide > first
-            and rows[first][0]
-            and (_words(rows[wide], values) if values else fullest > 3 or wide > first + 1)
-        ):
+        narrow, rest = [rows[at] for at in plain if first <= at < wide], [rows[at] for at in plain if at > wide]
+        are_keys = all(row[0] and not looks_like_value(row[0]) for row in narrow)
+        is_table = 2 * sum(_filled(row) > 2 for row in rest) >= len(rest) >= len(narrow) / 10
+        if are_keys and is_table and (_words(rows[wide], values) if values else fullest > 3 or len(narrow) > 1):
             first = wide
     else:
         # The table is as narrow as its titles, so only an empty row sets them apart.
@@ -168,4 +168,4 @@ def _is_units(row: Row, values: list[int]) -> bool:
         return False
     only_above_values = words == sum(not is_gap(cell) for cell in row)
     distinct_words = len({row[at] for at in values if not is_gap(row[at])})
-    return _is_spelt_as_units(row) or distinct_words > 1 or (only_above_values and len(values) < len(row))
+    return _is_spelt_as_units(row) or (only_above_values and (distinct_words > 1 or len(values) < len(row)))

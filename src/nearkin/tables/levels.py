@@ -28,11 +28,8 @@ _MANY_LEVELS = 2000
 _UNTIDY = r"(?i)^\s|\s$|\s\s|[^ -~]|\.$|^(?:|\?|#?n/a|null|na)$"
 
 
-def clean(cells: pl.Series, spellings: list[str], where: str, *, na: bool, merge: bool) -> tuple[pl.Series, set[str]]:
-    """Take off padding, make gaps null, and with `merge` respell rare variants.
-
-    Also gives the levels that are left, or a sample of them if there are very many.
-    """
+def clean(cells: pl.Series, spellings: list[str], where: str, *, na: bool) -> tuple[pl.Series, set[str]]:
+    """Take off padding and make gaps null. Also gives the levels, or a sample of them if there are very many."""
     limits.check_cell(where, max(map(len, spellings), default=0))
     tidied = {cell: tidy(cell) for cell in spellings}
     gaps = {cell for cell, level in tidied.items() if level.lower() in TEXT_GAPS or (na and level == "NA")}
@@ -40,11 +37,16 @@ def clean(cells: pl.Series, spellings: list[str], where: str, *, na: bool, merge
         cell: None if cell in gaps else level for cell, level in tidied.items() if cell in gaps or level != cell
     }:
         cells = cells.replace(changes)
-    levels = {level for cell, level in tidied.items() if cell not in gaps}
-    if merge and (merged := _rare_variants(cells, levels, where)):
-        _report(merged, where)
-        return cells.replace(merged), levels - merged.keys()
-    return cells, levels
+    return cells, {level for cell, level in tidied.items() if cell not in gaps}
+
+
+def respell(cells: pl.Series, spellings: dict[str, str], where: str) -> pl.Series:
+    if not spellings:
+        return cells
+    shown = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in sorted(spellings.items())[:3])
+    more = f", and {len(spellings) - 3:,} more like them" if len(spellings) > 3 else ""
+    note(f"In {where}, read {shown}{more}.", warn=True)
+    return cells.replace(spellings)
 
 
 def distinct_spellings(cells: pl.Series) -> list[str]:
@@ -90,8 +92,7 @@ def match_levels(series: pl.Series, levels: Iterable[str]) -> pl.Series:
     groups = by_fold(known, _fold_level)
     found = {value: groups.get(_fold_level(value), []) for value in unseen}
     respelt = {value: spellings[0] for value, spellings in found.items() if len(spellings) == 1}
-    _report(respelt, f"column {series.name!r} of the new rows")
-    return series.replace(respelt) if respelt else series
+    return respell(series, respelt, f"column {series.name!r} of the new rows")
 
 
 def _fold_level(level: str) -> str:
@@ -99,7 +100,8 @@ def _fold_level(level: str) -> str:
     return digits[1] if (digits := re.fullmatch(r"0*(\d+)(?:\.0+)?", key)) else key
 
 
-def _rare_variants(cells: pl.Series, levels: set[str], where: str) -> dict[str, str]:
+def rare_variants(cells: pl.Series, levels: set[str], where: str) -> dict[str, str]:
+    """Each level that is a slip for another, with that other."""
     groups = by_fold(levels, lambda level: fold(level).removesuffix("."))
     if not (rivals := [spellings for spellings in groups.values() if len(spellings) > 1]):
         return {}
@@ -111,7 +113,7 @@ def _rare_variants(cells: pl.Series, levels: set[str], where: str) -> dict[str, 
         merged |= {level: usual for level in others if _is_slip(level, usual, counts)}
     if apart := sorted(sorted(left) for spellings in rivals if len(left := set(spellings) - merged.keys()) > 1):
         note(f"In {where}, {quoted(apart[0][0])} and {quoted(apart[0][1])} stay apart, as neither is much rarer.")
-    return merged
+    return dict(sorted(merged.items()))
 
 
 def _is_slip(level: str, usual: str, counts: dict[str, int]) -> bool:
@@ -121,10 +123,3 @@ def _is_slip(level: str, usual: str, counts: dict[str, int]) -> bool:
     if len(usual) <= 2:  # A code, in which case often counts.
         return counts[usual] >= 20 * counts[level]
     return counts[usual] >= 5 * counts[level] or counts[usual] > counts[level] == 1
-
-
-def _report(respelt: dict[str, str], where: str) -> None:
-    if respelt:
-        shown = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in sorted(respelt.items())[:3])
-        more = f", and {len(respelt) - 3:,} more like them" if len(respelt) > 3 else ""
-        note(f"In {where}, read {shown}{more}.", warn=True)

@@ -93,7 +93,7 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
     point, comma = point.reshape(shape), comma.reshape(shape)
     by_point, by_comma = ~np.isnan(point), ~np.isnan(comma)
     counts = zip(*(_count(mask) for mask in (by_point, by_comma, by_point | by_comma)), strict=True)
-    differ = by_point & (point != comma)
+    differ = by_point & by_comma & (point != comma)
     codes = _codes(cells, point)
     words, na = words.reshape(shape), na.reshape(shape)
 

@@ -28,7 +28,7 @@ MONTH = (
 
 _GAP = re.compile(GAP)
 _NUMBER = re.compile(
-    r"(?!\d+\.\d\d?\.\d)"  # Not 15.02.2023.
+    r"(?!\d+\. ?\d\d?\. ?\d)"  # Not 15.02.2023.
     rf"[-+(\u2212\s]*(?:{CURRENCY}[-(\s]*)?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?{UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
 )
 _DATE = re.compile(
@@ -46,7 +46,7 @@ def looks_like_number(cell: str) -> bool:
 
 
 def looks_like_date(cell: str) -> bool:
-    return len(cell) <= _LONGEST_VALUE and bool(_DATE.fullmatch(cell.strip(PADDING)))
+    return len(cell) <= _LONGEST_VALUE and bool(_DATE.fullmatch(cell.strip(PADDING))) and not looks_like_number(cell)
 
 
 def looks_like_value(cell: str) -> bool:
