@@ -7,6 +7,8 @@ from nearkin.errors import NearkinError as NearkinError
 
 if TYPE_CHECKING:
     from nearkin.jobs.evaluation import evaluate as evaluate
+    from nearkin.jobs.oddities import outliers as outliers
+    from nearkin.jobs.pairing import pairs as pairs
     from nearkin.model import Model as Model
     from nearkin.model import fit as fit
     from nearkin.model import load as load
@@ -23,6 +25,8 @@ _HOMES = {
     "evaluate": "jobs.evaluation",
     "fit": "model",
     "load": "model",
+    "outliers": "jobs.oddities",
+    "pairs": "jobs.pairing",
     "distance": "search",
     "read": "tables",
 }

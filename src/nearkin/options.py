@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from nearkin.errors import NearkinError, suggest
 
-KINDS = ("number", "category", "date", "text", "id")
+KINDS = ("number", "category", "date", "text", "latitude", "longitude", "id")
 
 
 def option(description: str, *choices: str, default: Any = None, form: str = "") -> Any:
@@ -23,13 +23,14 @@ class Options:
         *("auto", "standard", "robust", "range", "none"),
         default="auto",
     )
-    metric: Any = option("euclidean (the default), manhattan, cosine, or another vector metric.", default="euclidean")
+    metric: Any = option("euclidean (the default), manhattan, gower, cosine, or another vector metric.", default="euclidean")
     p: float | None = option("The exponent of the minkowski metric.", form="number")
     weights: str = option("How a vote falls with distance.", "auto", "uniform", "distance", default="auto")
     ties: str = option("Whether tied rows share a place, or the first takes it.", "share", "first", default="share")
     task: str = option("Whether the target is a class or an amount.", "auto", "classify", "regress", default="auto")
     columns: Sequence[str] | None = option("Only these columns count.", form="names")
     ignore: Sequence[str] | None = option("These columns do not count.", form="names")
+    id: str | None = option("A column that names the rows in results. It does not count.")
     kinds: Mapping[str, Any] | None = option(
         f"COLUMN=KIND: {', '.join(KINDS)}, or ordered levels such as size=S,M,L.", form="pairs"
     )

@@ -94,6 +94,8 @@ class Voters:
             if targets.classes and len(first) < len(points):
                 keys = self._group * targets.classes + targets.values
                 _, first, self._group = np.unique(keys, return_index=True, return_inverse=True)
+        self.first = first
+        """A row of each group."""
         every_row = len(first) == len(points) and (np.diff(first) > 0).all()
         self._index = metric.index(points.vectors if every_row else points.vectors[first], threads)
         self._rows = np.bincount(self._group)
@@ -131,7 +133,7 @@ class Voters:
     def _search(self, points: Points, asked: Array, width: int, selves: Array | None) -> Ballots:
         points = points.take(asked)
         distances, groups = self._index.search(points.vectors, width)
-        distances = points.lengthened(distances, self._metric)
+        distances = self._metric.reported(points, distances)
         copies, mass, blank = self._copies[groups], self._mass[groups], np.broadcast_to(0.0, groups.shape)
         sums = [] if self.targets.classes else [total[groups] for total in self._sums]
         if selves is not None:

@@ -26,7 +26,7 @@ def giveaways(known: Known, columns: Sequence[Column]) -> list[str]:
         return []
     found = []
     for column in columns:
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             codes = column.codes(known.frame, column.levels(known.frame))
             # Levels have no order of their own, so they are put in that of their targets. A level's only row
             # would then fit by construction.

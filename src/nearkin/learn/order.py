@@ -31,7 +31,7 @@ class Order:
 class _Hashed:
     def __init__(self, column: Column, frame: pl.DataFrame) -> None:
         self.name, self.levels = column.name, None
-        if column.kind == "category":
+        if column.kind in ("category", "text"):
             self.levels = column.levels(frame)
             codes = column.codes(frame, self.levels)
             self.hashes = np.zeros(len(self.levels), np.uint64)

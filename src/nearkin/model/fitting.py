@@ -14,7 +14,8 @@ from nearkin.model.request import Request
 from nearkin.model.target import Target
 from nearkin.space import Array, Column, FixedSpace, Metric, Space
 from nearkin.space.columns import spelled
-from nearkin.space.fixed import Scaled
+from nearkin.space.fixed import is_one_place
+from nearkin.space.parts import Scaled
 from nearkin.threads import single_blas, usable
 from nearkin.wording import counted, percent
 
@@ -85,9 +86,17 @@ def fitted(request: Request) -> tuple[Fit, Voters | None]:
     if options.k != "auto" and int(options.k) > known.targets.copies.sum() * (1 + TIE):
         raise NearkinError(f"k is {options.k}, but {request.table.name} has only {counted(len(known), 'known row')}.")
     with single_blas():
-        space, choice, voters = choose(known, problem.columns, problem.order, request.scale, options)
+        space, choice, voters = choose(known, problem.columns, problem.order, _scale(request, problem.columns), options)
     note(f"Distance: {described(space)}. k = {choice.rule.k}, with {choice.rule.weights} weights.")
     return Fit(known.rows, space, problem.left_out, problem.target, choice, _drowning(space, known.frame)), voters
+
+
+def _scale(request: Request, columns: list[Column]) -> str:
+    """Nothing is learned for a place alone, which has its kilometres, nor where there is text."""
+    if request.scale == "auto" and (texts := [column.name for column in columns if column.kind == "text"]):
+        note(f"Since {texts[0]!r} is compared as text, the distance is not learned from the target.", warn=True)
+        return "standard"
+    return "standard" if is_one_place(columns) and request.scale == "auto" else request.scale
 
 
 def _known(request: Request, rows: Array, target: Target, columns: list[str]) -> Known:
@@ -98,6 +107,8 @@ def _known(request: Request, rows: Array, target: Target, columns: list[str]) ->
 def described(space: Space) -> str:
     if not isinstance(space, FixedSpace):
         return "learned from the target"
+    if space.metric.name in ("gower", "kilometres"):
+        return str(space.metric.name)
     metric = getattr(space.metric.name, "__name__", space.metric.name)
     return f"{metric}, {'unscaled' if space.scale == 'none' else f'with {space.scale} scaling'}"
 

@@ -176,7 +176,7 @@ class Model:
 
     def add(self, rows: Any, target: Any = None, *, row_weights: Any = None) -> None:
         """Take in more known rows, which are numbered on from the last. The distance and k stay as they are."""
-        more = load_table(rows, formats=self._formats)
+        more = load_table(rows, formats=self.request.formats)
         Model.__init__(self, *with_rows(self.request, self.decided, more, target, row_weights), self.notes)
 
     def save(self, path: PathLike) -> None:
@@ -189,7 +189,7 @@ class Model:
         """The model that answers for `new`, and its rows; or None for rows where they are the model's own table."""
         if new is None:
             return self, None
-        table = new if isinstance(new, Table) else load_table(new, reading, formats=self._formats)
+        table = new if isinstance(new, Table) else load_table(new, reading, formats=self.request.formats)
         if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
             return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
         table.require(self.columns)
@@ -199,11 +199,6 @@ class Model:
                 return self, None
             note("These are the known rows, and each finds itself. For honest answers, pass no rows.", warn=True)
         return self, table
-
-    @property
-    def _formats(self) -> dict[str, Any]:
-        """How to read new rows, which lack the columns that were given as arrays."""
-        return {name: form for name, form in self.request.table.formats.items() if name not in self.request.arrays}
 
     def _is_own(self, table: Table) -> bool:
         own = self.request.table.frame

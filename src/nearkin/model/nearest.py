@@ -42,7 +42,7 @@ class Finder:
         else:
             points = self._fit.space.encode(new.frame, self._threads)
             queries, (distances, found) = np.arange(len(new)), self.index.search(points.vectors, k)
-            distances = points.lengthened(distances, self._fit.space.metric)
+            distances = self._fit.space.metric.reported(points, distances)
         ranks = np.tile(np.arange(1, k + 1), len(queries))
         return pl.DataFrame(
             {

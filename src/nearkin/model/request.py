@@ -30,7 +30,8 @@ class Request:
     @classmethod
     def of(cls, source: Any, target: Any, keywords: dict[str, Any]) -> "Request":
         options, reading = Options.split(keywords)
-        forced = {name: kind for name, kind in (options.kinds or {}).items() if kind in ("number", "date")}
+        types = {"number": "number", "date": "date", "latitude": "number", "longitude": "number"}
+        forced = {name: types[kind] for name, kind in (options.kinds or {}).items() if kind in list(types)}
         table = load_table(source, reading, types=forced)
         if not len(table):
             raise NearkinError(f"There are no rows in {table.name}.")
@@ -46,15 +47,27 @@ class Request:
 
         target, weights = column(target, "target"), column(options.row_weights, "row_weights")
         names = {part: getattr(options, part) for part in ("columns", "ignore", "kinds", "column_weights")}
-        resolved: dict[str, Any] = {
-            part: _resolved(table, given)
+        found: dict[str, Any] = {
+            part: resolved(table, given)
             if isinstance(given, list)
             else {table.resolve(name): value for name, value in given.items()}
             for part, given in names.items()
             if given is not None
         }
+        if options.id is not None:
+            found["id"] = table.resolve(options.id)
         arrays = [name for name in table.formats if name not in own]
-        return cls(table, target, replace(options, row_weights=weights, **resolved), is_path(source), arrays)
+        return cls(table, target, replace(options, row_weights=weights, **found), is_path(source), arrays)
+
+    @property
+    def formats(self) -> dict[str, Any]:
+        """How to read new rows, which lack the columns that were given as arrays."""
+        return {name: form for name, form in self.table.formats.items() if name not in self.arrays}
+
+    @property
+    def own(self) -> pl.DataFrame:
+        """The rows for a result in Python: a frame's own cells, or a file's as they were read."""
+        return self.table.frame if self.from_file else self.table.cells
 
     def copies(self) -> Array:
         """Each row's weight. Weights that average under 1, such as fractions of a whole, are scaled to average 1."""
@@ -94,12 +107,12 @@ class Request:
             raise NearkinError(f"balance evens out classes, but {self.target!r} is taken as an amount. See --task.")
         return column
 
-    def columns(self, rows: Array) -> tuple[list[Column], dict[str, str]]:
-        """The columns that count, and why the others do not."""
+    def columns(self, rows: Array, *, text: bool = True) -> tuple[list[Column], dict[str, str]]:
+        """The columns that count, and why the others do not. With `text`, text counts where there is no target."""
         table, options, kinds = self.table, self.options, self.options.kinds or {}
         if self.target in (options.columns or ()):
             raise NearkinError(f"The target {self.target!r} cannot also be one of the columns that count.")
-        aside = {self.target, options.row_weights, *(options.ignore or ())}
+        aside = {self.target, options.row_weights, options.id, *(options.ignore or ())}
         wanted = set(table.formats if options.columns is None else options.columns) - aside
         names = [name for name in table.frame.columns if name in wanted]
         table.require(name for name in names if name not in kinds)
@@ -109,6 +122,9 @@ class Request:
             kinds=kinds,
             weights=options.column_weights or {},
             whole=options.metric == "cosine" or (table.bare and self.target is None),
+            constants=options.metric == "gower",  # They are among the columns that its mean is over.
+            text=text and self.target is None and options.metric != "gower",
+            textbook=options.scale != "auto" or options.metric not in ("euclidean", "haversine"),
         )
         for kind in dict.fromkeys(column.kind for column in columns):
             note(f"Read as {kind}: {listed([column.name for column in columns if column.kind == kind])}.")
@@ -126,7 +142,7 @@ class Request:
         return "none" if metric == "cosine" or (self.table.bare and self.target is None) else "standard"
 
 
-def _resolved(table: Table, names: list[str]) -> list[str]:
+def resolved(table: Table, names: list[str]) -> list[str]:
     """Several may be given in one, between commas, unless a column is called just that."""
     parts = (part for name in names for part in ([name] if name in table.formats else name.split(",")))
     return list(map(table.resolve, parts))

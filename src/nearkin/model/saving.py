@@ -19,11 +19,15 @@ from nearkin.model.request import Request
 from nearkin.model.target import Target
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, LearnedSpace, Metric
-from nearkin.space.fixed import OneHot, Scaled
+from nearkin.space.gower import Gower, Ranged
+from nearkin.space.parts import OneHot, Scaled
+from nearkin.space.places import Kilometres, Partner, Place
 from nearkin.space.slots import Knots, Levels
+from nearkin.space.text import Grams
 from nearkin.tables import Table, from_bytes, to_bytes
 
-_SPACES = (Column, Metric, FixedSpace, Scaled, OneHot, LearnedSpace, Knots, Levels)
+_PARTS = (Scaled, OneHot, Grams, Place, Partner, Ranged, Knots, Levels)
+_SPACES = (Column, Metric, Kilometres, Gower, FixedSpace, LearnedSpace, *_PARTS)
 _RECORDS = {record.__name__: record for record in (Request, Options, Fit, Target, Choice, Rule, Trust, *_SPACES)}
 
 

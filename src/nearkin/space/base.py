@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from nearkin.search import Index
+from nearkin.errors import NearkinError
+from nearkin.search import Index, Neighbors
 from nearkin.space.columns import Array as Array
 from nearkin.space.columns import Column
 
@@ -28,6 +29,23 @@ class Metric:
         options: dict[str, Any] = {} if self.p is None else {"p": self.p}
         return Index(vectors, self.name, threads=threads, **options)
 
+    def check(self) -> None:
+        """Refuse a misspelt name now, and not at the first search."""
+        if self.name == "haversine":
+            raise NearkinError(
+                "haversine needs a latitude and a longitude, and no other column. Name them with --columns and --kinds."
+            )
+        if self.name != "euclidean" and not callable(self.name):
+            self.index(np.eye(3)[:, :2], 1)
+
+    def reported(self, points: "Points", distances: Array) -> Array:
+        """These rows' distances from the index, each with its row's step beyond added."""
+        if points.beyond is None or (power := self.power) is None:
+            return distances
+        step = np.linalg.norm(points.beyond, power, axis=1, keepdims=True)
+        joined = np.linalg.norm(np.stack(np.broadcast_arrays(distances, step)), power, axis=0)
+        return np.where(step > 0, joined, distances)
+
 
 @dataclass(frozen=True)
 class Points:
@@ -47,14 +65,6 @@ class Points:
     def take(self, rows: Any) -> "Points":
         return Points(self.vectors[rows], self.trend[rows], None if self.beyond is None else self.beyond[rows])
 
-    def lengthened(self, distances: Array, metric: Metric) -> Array:
-        """Each row's distances from the index, with its step beyond added."""
-        if self.beyond is None or (power := metric.power) is None:
-            return distances
-        step = np.linalg.norm(self.beyond, power, axis=1, keepdims=True)
-        joined = np.linalg.norm(np.stack(np.broadcast_arrays(distances, step)), power, axis=0)
-        return np.where(step > 0, joined, distances)
-
 
 class Space(ABC):
     metric: Metric
@@ -67,6 +77,11 @@ class Space(ABC):
     @property
     def columns(self) -> list[str]:
         return [column.name for column in self.sources]
+
+    @property
+    def joint(self) -> dict[str, str]:
+        """Each latitude's longitude, where the two have one term, which is in the latitude's place."""
+        return {}
 
     @property
     @abstractmethod
@@ -96,6 +111,13 @@ class Space(ABC):
         return {self.columns[place]: float(shares[place]) for place in np.argsort(-shares, kind="stable")}
 
 
+def nearest_of(k: int, *found: Neighbors) -> Neighbors:
+    """The results of searches among different rows, as one."""
+    distances, rows = (np.hstack(parts) for parts in zip(*found, strict=True))
+    order = np.lexsort((rows, distances))[:, :k]
+    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
+
+
 def as_shares(terms: Array) -> Array:
     totals = terms.sum(axis=1, keepdims=True)
     return terms / np.where(totals > 0, totals, 1)
@@ -109,15 +131,15 @@ def column_terms(first: Points, second: Points, widths: list[int], metric: Metri
     if power is None:
         return None
     differences = abs(ours.astype(np.float64) - theirs)
-    beyond = first.beyond if first.beyond is not None and metric.power else np.zeros((len(first), len(widths)))
-    terms = np.zeros(beyond.shape)
+    steps = [points.beyond for points in (first, second) if points.beyond is not None and metric.power]
+    terms = np.zeros((len(first), len(widths)))
     for place, (end, width) in enumerate(zip(np.cumsum(widths), widths, strict=True)):
-        block = differences[:, end - width : end]
-        terms[:, place] = _dense(block.max(axis=1) if power == np.inf else (block**power).sum(axis=1))
+        if (block := differences[:, end - width : end]).shape[1]:
+            terms[:, place] = _dense(block.max(axis=1) if power == np.inf else (block**power).sum(axis=1))
     if power == np.inf:
-        terms = np.maximum(terms, beyond)
+        terms = np.max([terms, *steps], axis=0)
         return terms * (np.arange(len(widths)) == terms.argmax(axis=1)[:, None])
-    return terms + beyond**power
+    return terms + sum(step**power for step in steps)
 
 
 def _dense(values: Any) -> Array:

@@ -14,17 +14,20 @@ from nearkin.tables import match_levels
 Array = NDArray[Any]
 Level = str | None  # A blank is a level of its own.
 MICROSECONDS_A_DAY = 86_400e6
+DEGREES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
 @dataclass(frozen=True)
 class Column:
     name: str
     kind: str
-    """`category`, or one that lies on a line: `number`, `boolean`, `date` or `ordered`."""
+    """`category`, `text`, or one on a line: `number`, `boolean`, `date`, `ordered`, `latitude` or `longitude`."""
     order: Sequence[str] = ()
     """The levels of an ordered column, lowest first."""
     weight: float = 1.0
     """The user's emphasis, which multiplies the column's differences."""
+    seam: float = -180.0
+    """Where a longitude's circle is cut to lay it on a line: in the widest stretch that no known row is in."""
 
     def numbers(self, frame: pl.DataFrame) -> Array:
         """The cells' places on the line, NaN for a gap: dates in days, ordered levels from 0."""
@@ -41,12 +44,23 @@ class Column:
         if cells.dtype.is_temporal():
             return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
         numbers = cells.cast(pl.Float64).to_numpy()
+        if self.kind in DEGREES:
+            return self._degrees(numbers)
         if (wild := np.abs(numbers) > 1e150).any():
             raise NearkinError(
                 f"Column {self.name!r} holds {numbers[wild][0]}, and no distance can be measured from that. "
                 "Empty the cell, or ignore the column."
             )
         return numbers
+
+    def _degrees(self, numbers: Array) -> Array:
+        lowest, highest = DEGREES[self.kind]
+        if len(wrong := numbers[(numbers < lowest) | (numbers > highest)]):
+            raise NearkinError(
+                f"Column {self.name!r} holds {wrong[0]:g}, but a {self.kind} lies between {lowest} and {highest} "
+                f"degrees. Correct it, or give --kinds {self.name}=number (kinds=)."
+            )
+        return numbers if self.kind == "latitude" else numbers - 360 * np.floor((numbers - self.seam) / 360)
 
     def levels(self, frame: pl.DataFrame) -> list[Level]:
         """The levels present, sorted."""

@@ -8,34 +8,55 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
-from nearkin.space.columns import Column, spelled
+from nearkin.space.columns import DEGREES, Column, spelled
+from nearkin.space.places import places_among, stem
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "number", "code", "index", "idx"}
 _ID_NAMES = {"order", "row", "rowid", "rownames", "instant", "serial", "unnamed 0", "sku", "isbn", "name", ""}
+_PERSONAL_WORDS = {"phone", "telephone", "tel", "mobile", "fax", "zip", "post", "postal", "email", "mail", "address"}
+_DEGREE_WORDS = dict.fromkeys(["lat", "latitude"], "latitude") | dict.fromkeys(
+    ["lon", "lng", "long", "longitude"], "longitude"
+)
+_MAY_BE_DEGREES = re.compile("(?i)lat|lon|lng")
+_MANY_LEVELS = 50  # More are rarely a closed list, and more often words with typos among them.
 _NEARLY_UNIQUE = 0.95
 _RUN = 50
 _FEW_ROWS = 12  # Below this, a real category may well have no repeats.
 
 
 def choose_columns(
-    frame: pl.DataFrame, *, named: bool, kinds: Mapping[str, Any], weights: Mapping[str, float], whole: bool
+    frame: pl.DataFrame,
+    *,
+    named: bool,
+    kinds: Mapping[str, Any],
+    weights: Mapping[str, float],
+    whole: bool,
+    constants: bool = False,
+    text: bool = False,
+    textbook: bool = False,
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns that count, and why each other one is left out.
 
     Columns that the user `named`, or gave a kind, are never taken for identifiers or free text. With `whole`, the
-    columns are one vector, and even its constants stay.
+    columns are one vector, and even its constants stay; `constants` keeps those alone.
+    With `text`, names and the like count as text. For the
+    `textbook` distance, nothing that could be a number or a category is taken for a place or for text.
     """
     columns, left_out = [], {}
+    if not textbook:
+        kinds = _places(frame, kinds, weights) | dict(kinds)
     for cells in frame:
         name, kind = cells.name, kinds.get(cells.name)
+        if text and kind is None and cells.dtype == pl.String and _is_text(cells.drop_nulls(), named, textbook):
+            kind = "text"
         columns.append(_column(cells, kind, weights.get(name, 1.0)))
-        if kind in ("id", "text") or not columns[-1].weight:
-            left_out[name] = {"id": "marked as an identifier", "text": "marked as text"}.get(str(kind), "weight 0")
+        if kind == "id" or not columns[-1].weight:
+            left_out[name] = "marked as an identifier" if kind == "id" else "weight 0"
         elif cells.null_count() == len(cells):
             left_out[name] = "empty"
-        elif whole and cells.dtype.is_numeric():
+        elif kind in ("latitude", "longitude") or (whole and cells.dtype.is_numeric()):
             continue
-        elif _is_constant(cells):
+        elif _is_constant(cells) and not constants:
             left_out[name] = "constant"
         elif not named and kind is None and (reason := _uninformative(cells.drop_nulls())):
             left_out[name] = reason
@@ -46,7 +67,9 @@ def choose_columns(
     if len(left_out) == len(columns):
         reasons = "".join(f" {name!r} is {reason}." for name, reason in list(left_out.items())[:5])
         raise NearkinError(f"No column is left to measure distance by.{reasons} Name some with --columns (columns=).")
-    return [column for column in columns if column.name not in left_out], left_out
+    columns = [column for column in columns if column.name not in left_out]
+    places_among(columns)  # Each latitude must have its longitude.
+    return columns, left_out
 
 
 def _column(cells: pl.Series, kind: Any, weight: float) -> Column:
@@ -56,11 +79,64 @@ def _column(cells: pl.Series, kind: Any, weight: float) -> Column:
         if dtype == pl.Boolean:  # "no" and "yes" were read as booleans, which are in order already.
             return Column(name, "boolean", weight=weight)
         return Column(name, "ordered", order, weight)
+    if kind == "text":
+        return Column(name, "text", weight=weight)
+    if kind in DEGREES:
+        return Column(name, kind, weight=weight, seam=_seam(cells) if kind == "longitude" else -180.0)
     if kind == "category" or dtype == pl.String:
         return Column(name, "category", weight=weight)
     if isinstance(dtype, pl.Enum):
         return Column(name, "ordered", dtype.categories.to_list(), weight)
     return Column(name, "date" if dtype.is_temporal() else "boolean" if dtype == pl.Boolean else "number", (), weight)
+
+
+def _places(frame: pl.DataFrame, kinds: Mapping[str, Any], weights: Mapping[str, float]) -> dict[str, str]:
+    """The pairs of columns that are named as a latitude and a longitude, and hold degrees."""
+    by_stem: dict[str, dict[str, str]] = {}
+    for name in filter(_MAY_BE_DEGREES.search, frame.columns):
+        named = next((_DEGREE_WORDS[word] for word in _words(name) if word in _DEGREE_WORDS), None)
+        if named and kinds.get(name, named) == named and weights.get(name, 1) and frame[name].dtype.is_numeric():
+            inside = frame[name].cast(pl.Float64).is_between(*DEGREES[named])
+            if inside.count() and inside.all():
+                by_stem.setdefault(stem(name), {})[named] = name
+    return {name: kind for pair in by_stem.values() if len(pair) == 2 for kind, name in pair.items()}
+
+
+def _seam(longitudes: pl.Series) -> float:
+    """The middle of the widest empty stretch, moved by whole turns to just below the least longitude."""
+    values = longitudes.drop_nulls().cast(pl.Float64).to_numpy()
+    if not len(values) or not np.isfinite(values).all():
+        return -180.0
+    around = np.unique(values % 360)
+    stretches = np.diff(around, append=around[0] + 360)
+    seam = around[stretches.argmax()] + stretches.max() / 2
+    return float(seam - 360 * np.ceil((seam - values.min()) / 360))
+
+
+def _is_text(cells: pl.Series, named: bool, textbook: bool) -> bool:
+    """Whether the spelling of these words says which rows are alike: not so for a few levels, or for a serial."""
+    levels = cells.unique()
+    if len(levels) < 3 or levels.str.len_chars().to_numpy().mean() <= 3:
+        return False
+    if not named and _is_serial(levels, len(cells)):
+        return False
+    if textbook:
+        return _uninformative(cells) is not None
+    return len(levels) > min(_MANY_LEVELS, len(cells) / 2)
+
+
+def _is_serial(levels: pl.Series, rows: int) -> bool:
+    """Codes such as C-1041: nearly unique, and named like an identifier or alike but for a number that counts up."""
+    if len(levels) < _NEARLY_UNIQUE * rows or levels.str.contains(r"\d").to_numpy().mean() < 0.9:
+        return False
+    if _PERSONAL_WORDS.intersection(_words(levels.name)):
+        return False
+    if _named_like_id(levels.name):
+        return True
+    if levels.str.replace(r"\d+", "").n_unique() > 1:
+        return False
+    numbers = levels.str.extract(r"(\d+)").cast(pl.Float64, strict=False).to_numpy()
+    return bool(np.ptp(numbers) < 2 * len(levels))
 
 
 def _is_constant(cells: pl.Series) -> bool:
@@ -89,6 +165,10 @@ def _uninformative(cells: pl.Series) -> str | None:
     return None
 
 
+def _words(name: str) -> Sequence[str]:
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+
+
 def _named_like_id(name: str) -> bool:
-    words: Sequence[str] = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    words = _words(name)
     return " ".join(words) in _ID_NAMES or words[-1] in _ID_WORDS or words[0] == "id"

@@ -1,0 +1,190 @@
+"""The most similar rows of one table, or of two."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.errors import NearkinError
+from nearkin.feedback import note
+from nearkin.jobs.reasons import largest
+from nearkin.jobs.setting import Placed, Setting, tables_for
+from nearkin.model import Model
+from nearkin.model.filters import Filters
+from nearkin.model.nearest import beside
+from nearkin.model.request import Request
+from nearkin.model.sieve import Sieve
+from nearkin.options import count
+from nearkin.search import Pairs
+from nearkin.search.asking import Found
+from nearkin.search.closest import closest_pairs
+from nearkin.space import Array, FixedSpace, Metric, Points
+from nearkin.space.base import as_shares
+from nearkin.tables import Table
+from nearkin.wording import counted, listed
+
+_MOST_PAIRS = 10_000_000
+_MOST_DIFFERENCES = 5
+
+
+def pairs(
+    table: Any,
+    other: Any = None,
+    *,
+    top: int | str | None = "auto",
+    max_distance: float | None = None,
+    groups: bool = False,
+    where: Any = None,
+    same: Any = None,
+    different: Any = None,
+    target: Any = None,
+    **options: Any,
+) -> Any:
+    """The closest pairs of rows of `table`, or of one row of `table` and one of `other`.
+
+    The columns are `first`, `second`, `distance` and `differences`, then both rows side by side. `top` is 10, or
+    every pair within `max_distance`; "all" or None lists every pair. `groups` adds `group`, which is the same for
+    all pairs that are linked through shared rows. `table` may be a `Model`; `options` are those of `fit`.
+    """
+    found = Pairing.of(table, other, top, Filters(where, same, different, max_distance), target, options)
+    second = found.second.frame if found.request.from_file else found.second.cells
+    return found.request.table.give_back(found.beside(found.request.own, second, groups=groups))
+
+
+@dataclass(frozen=True)
+class Pairing:
+    request: Request
+    second: Table
+    """The other table, or the first again."""
+    pairs: pl.DataFrame
+    """`first`, `second`, `distance` and `differences`."""
+
+    @classmethod
+    def of(cls, source: Any, other: Any, top: Any, filters: Filters, target: Any, options: dict[str, Any]) -> "Pairing":
+        request, new = tables_for(source, other, target, options)
+        if top == "auto":
+            top = 10 if filters.max_distance is None else None
+        top = None if top in (None, "all") else count("top", top)
+        if new is not None and not isinstance(source, Model):
+            request = _on_shared_columns(request, new)
+        setting = Setting.of(source, request, text=True)
+        tables = [request.table] if new is None else [request.table, new]
+        tables[-1].require(setting.space.columns)
+        placed = _placed(setting, [table.frame for table in tables])
+        sieve = filters.sieve(request.table, new)
+        first, second, distances = _Closest(setting, [each.points for each in placed], sieve).top(top)
+        found = {"first": first, "second": second, "distance": distances}
+        differences = _differences(setting, placed[0], first, placed[-1], second)
+        return cls(request, tables[-1], pl.DataFrame(found | {"differences": differences}))
+
+    def beside(self, first: pl.DataFrame, second: pl.DataFrame, *, groups: bool) -> pl.DataFrame:
+        """The pairs with each column of the two tables twice over, the one that names the rows first."""
+        found = self.pairs.clone().insert_column(3, self.groups()) if groups else self.pairs
+        names = sorted(dict.fromkeys(first.columns + second.columns), key=lambda name: name != self.request.options.id)
+        sides = ("first", first), ("second", second)
+        cells = (
+            frame[name][found[side]].to_frame(f"{name}_{side}")
+            for name in names
+            for side, frame in sides
+            if name in frame
+        )
+        return beside(found, *cells)
+
+    def groups(self) -> pl.Series:
+        """Numbered from 1, in order of their closest pairs."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        rows, table = len(self.request.table), self.request.table
+        first, second = self.pairs["first"].to_numpy(), self.pairs["second"].to_numpy()
+        second, size = second + rows * (self.second is not table), rows + len(self.second)
+        _, labels = connected_components(coo_array((np.ones(len(first)), (first, second)), (size, size)), False)
+        _, earliest, labels = np.unique(labels[first], return_index=True, return_inverse=True)
+        return pl.Series("group", np.argsort(np.argsort(earliest))[labels] + 1)
+
+
+def _on_shared_columns(request: Request, new: Table) -> Request:
+    ignored = list(request.options.ignore or ())
+    lacking = [name for name in request.formats if name not in {*new.formats, *ignored, request.target}]
+    if not lacking or request.options.columns is not None:
+        return request
+    note(f"Not compared, since {new.name} lacks them: {listed(lacking)}.", warn=True)
+    return replace(request, options=replace(request.options, ignore=ignored + lacking))
+
+
+def _placed(setting: Setting, frames: list[pl.DataFrame]) -> list[Placed]:
+    """Two gaps usually match. Those of a mostly empty row do not, or such rows would be the closest of all."""
+    space = setting.space
+    filled = [sum(frame[name].is_not_null().to_numpy().astype(int) for name in space.columns) for frame in frames]
+    thin: list[Any] = [2 * counts < np.quantile(filled[0], 0.9, method="higher") for counts in filled]
+    if any(map(np.any, thin)):
+        if isinstance(space, FixedSpace) and space.metric.power:
+            placed = zip(frames, thin, strict=True)
+            return [Placed(frame, space.encode(frame, setting.threads, aloof=aloof)) for frame, aloof in placed]
+        rows = counted(int(sum(map(np.sum, thin))), "mostly empty row")
+        note(f"Under this distance, {rows} can be near others merely for lack of cells to differ in.", warn=True)
+    return [Placed(frame, space.encode(frame, setting.threads)) for frame in frames]
+
+
+class _Closest:
+    """The rows of a second table are numbered on from the first's, and only they ask."""
+
+    def __init__(self, setting: Setting, points: list[Points], sieve: Sieve) -> None:
+        self._metric, self._sieve, self._asked = setting.space.metric, sieve, points[-1]
+        known, self._offset = points[0], len(points[0]) * (len(points) > 1)
+        self._plain = not (self._offset or sieve.marks) and known.beyond is None and type(self._metric) is Metric
+        if known.beyond is not None:  # A known row's step beyond is one more coordinate, in which no asking row moves.
+            step = np.linalg.norm(known.beyond, self._metric.power, axis=1)
+            known, self._asked = _lifted(known, step), _lifted(self._asked, np.zeros(len(self._asked)))
+        self._index = self._metric.index(known.vectors, setting.threads)
+
+    def top(self, top: int | None) -> Pairs:
+        rows, within = len(self._index), self._sieve.max_distance
+        possible = rows * len(self._asked) if self._offset else rows * (rows - 1) // 2
+        if not (wanted := min(top or possible, possible)):
+            return Pairs(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0))
+        # How many pairs pass a filter is not known, so ask for more until fewer come.
+        tried = min(wanted, max(rows // 4, 1000)) if self._sieve else wanted
+        while tried <= _MOST_PAIRS:
+            if self._plain:
+                found = self._index.pairs(tried, radius=within)
+            else:
+                found = closest_pairs(self._ask, self._offset + len(self._asked), tried, within)
+            if len(found.first) < tried or tried == wanted:
+                return found._replace(second=found.second - self._offset)
+            tried = min(wanted, 8 * tried)
+        raise NearkinError("That would be millions of pairs. Ask for fewer with --top or --max-distance.")
+
+    def _ask(self, rows: Array, radius: float, k: int) -> Found:
+        asks, sieve, counts = rows >= self._offset, self._sieve, np.zeros(len(rows), np.int64)
+        if sieve.allowed is not None and not self._offset:
+            asks &= sieve.allowed[rows]
+        asked = rows[asks] - self._offset
+        sieve = replace(sieve.asking(asked), max_distance=radius)
+        distances, found = sieve.nearest(self._index, self._metric, self._asked.take(asked), min(k, len(self._index)))
+        near = np.isfinite(distances)
+        counts[asks] = near.sum(axis=1)
+        return Found(counts, distances[near], found[near])
+
+
+def _lifted(points: Points, values: Array) -> Points:
+    values = values[:, None].astype(points.vectors.dtype)
+    if isinstance(points.vectors, np.ndarray):
+        return replace(points, vectors=np.hstack([points.vectors, values]))
+    from scipy.sparse import hstack
+
+    return replace(points, vectors=hstack([points.vectors, values], "csr"))
+
+
+def _differences(setting: Setting, first: Placed, ours: Array, second: Placed, theirs: Array) -> pl.Series:
+    """The columns that differ, each with its share of the distance."""
+    space, step, parts = setting.space, 2**22 // len(setting.space.columns) + 1, [pl.Series([], dtype=pl.String)]
+    for start in range(0, len(ours), step):
+        one, other = ours[start : start + step], theirs[start : start + step]
+        if (terms := setting.terms(second, other, first, one)) is None:
+            terms = np.zeros((len(one), len(space.columns)))
+        differ = [first.frame[name][one].ne_missing(second.frame[name][other]) for name in space.columns]
+        shown = (terms > 0) | (np.column_stack(differ) & ~np.isin(space.columns, list(space.joint.values())))
+        parts.append(largest(as_shares(terms), setting.names, _MOST_DIFFERENCES, shown))
+    return pl.concat(parts)

@@ -1,0 +1,80 @@
+"""What the jobs that need no target start from: a table, a distance, and its rows' places."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.model.model import Model, request_for
+from nearkin.model.request import Request
+from nearkin.options import Options
+from nearkin.space import Array, FixedSpace, Metric, Points, Space
+from nearkin.space.places import joint_name
+from nearkin.tables import Table, load_table
+from nearkin.threads import usable
+
+_COORDINATES_AT_ONCE = 2**20
+
+
+@dataclass(frozen=True)
+class Setting:
+    request: Request
+    space: Space
+
+    @classmethod
+    def of(cls, source: Any, request: Request, *, text: bool) -> "Setting":
+        """A model keeps its distance, unless `request` asks for another. `text` is whether text counts unasked."""
+        if isinstance(source, Model) and _is_same(source.request, request):
+            space = source.decided.space
+        elif request.target is not None:
+            space = Model.of(request, []).decided.space
+        else:
+            columns, _ = request.columns(np.arange(len(request.table)), text=text)
+            metric = Metric(request.options.metric, request.options.p)
+            return cls(request, FixedSpace.fit(columns, request.table.frame, request.scale, metric))
+        return cls(request, space.widened(request.table.frame))  # Rows without a target take part too.
+
+    @property
+    def threads(self) -> int:
+        return usable(self.request.options.threads)
+
+    @property
+    def names(self) -> list[str]:
+        """What each of the space's terms is called."""
+        joint = self.space.joint
+        return [joint_name(name, joint[name]) if name in joint else name for name in self.space.columns]
+
+    def terms(self, first: "Placed", ours: Array, second: "Placed", theirs: Array) -> Array | None:
+        """Each column's term of the distance between some rows and as many known rows."""
+        parts = [np.zeros((0, len(self.space.columns)))]
+        step = max(64, _COORDINATES_AT_ONCE // min(first.points.vectors.shape[1], 1024))
+        for start in range(0, len(ours), step):
+            one, other = ours[start : start + step], theirs[start : start + step]
+            if isinstance(self.space, FixedSpace):
+                terms = self.space.terms_between(first.points.take(one), second.points.take(other))
+            else:
+                terms = self.space.terms(first.frame[one], second.frame[other])
+            if terms is None:
+                return None
+            parts.append(terms)
+        return np.concatenate(parts)
+
+
+@dataclass(frozen=True)
+class Placed:
+    frame: pl.DataFrame
+    points: Points
+
+
+def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -> tuple[Request, Table | None]:
+    """The request for a job, and its second table, read as the first was."""
+    sheet = options.pop("new_sheet", None)
+    request = request_for(source, target, options)
+    if second is None:
+        return request, None
+    return request, load_table(second, replace(Options.split(options)[1], sheet=sheet), formats=request.formats)
+
+
+def _is_same(old: Request, new: Request) -> bool:
+    return old.target == new.target and old.options == replace(new.options, threads=old.options.threads)

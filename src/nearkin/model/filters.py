@@ -1,0 +1,126 @@
+"""What a user can ask of a neighbour besides being near."""
+
+import operator
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.errors import NearkinError, suggest
+from nearkin.feedback import collecting
+from nearkin.model.request import resolved
+from nearkin.model.sieve import Match, Sieve
+from nearkin.space import Array, Column
+from nearkin.tables import Table, load_table, match_levels
+
+_COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
+    "<=": operator.le,
+    ">=": operator.ge,
+    "<": operator.lt,
+    ">": operator.gt,
+}
+_CONDITION = re.compile(r"(.+?)\s*(<=|>=|!=|==|=|<|>)\s*(.*)", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Filters:
+    where: Any = None
+    """Which known rows: a condition such as "price < 300000", a dict of allowed values, a Polars expression, a
+    boolean for each row, or a list of these, which must all hold."""
+    same: str | Sequence[str] | None = None
+    """Columns in which a neighbour must have the row's own value. An empty cell is a value like any other."""
+    different: str | Sequence[str] | None = None
+    """Columns in which it must have another."""
+    max_distance: float | None = None
+
+    def __post_init__(self) -> None:
+        most = self.max_distance
+        if most is not None and (isinstance(most, bool) or not isinstance(most, Real) or not float(most) >= 0):
+            raise NearkinError(f"max_distance must be a number from 0 up, not {most!r}.")
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> "Filters":
+        for name in keywords.keys() - cls.__annotations__:
+            raise NearkinError(f"There is no filter {name!r}. {suggest(name, cls.__annotations__)}")
+        return cls(**keywords)
+
+    def sieve(self, known: Table, new: Table | None) -> Sieve:
+        """For all the rows of `known`, asked about by those of `new`, or else by themselves."""
+        matches = [
+            Match(*_keys(name, known, new), same)
+            for names, same in ((self.same, True), (self.different, False))
+            for name in resolved(known, [names] if isinstance(names, str) else list(names or ()))
+        ]
+        allowed = None if self.where is None else _allowed(self.where, known)
+        return Sieve(allowed, matches, np.inf if self.max_distance is None else float(self.max_distance))
+
+
+def _keys(name: str, known: Table, new: Table | None) -> tuple[Array, Array]:
+    """A number for each value, among the known rows and among the rows asked."""
+    column = Column(name, "category")
+    keys = column.codes(known.frame, levels := column.levels(known.frame))
+    if new is None:
+        return keys, keys
+    new.require([name])
+    return keys, column.codes(new.frame, levels)
+
+
+def _allowed(where: Any, table: Table) -> Array:
+    if isinstance(where, str):
+        if not (found := _CONDITION.fullmatch(where.strip())):
+            raise NearkinError(f"{where!r} is not a condition. Write COLUMN=VALUE, or with !=, <, <=, > or >=.")
+        name, sign, value = found.groups()
+        quoted = len(value) > 1 and value[0] == value[-1] in "'\""
+        return _meeting(table, name, sign, [value[1:-1]] if quoted else [value or None])
+    if isinstance(where, Mapping):
+        masks = [
+            _meeting(table, name, "=", list(value) if isinstance(value, list | tuple | set) else [value])
+            for name, value in where.items()
+        ]
+    elif isinstance(where, list | tuple) and all(isinstance(each, str | Mapping | pl.Expr) for each in where):
+        masks = [_allowed(each, table) for each in where]
+    else:
+        masks = [_mask(where, table)]
+    return np.logical_and.reduce([np.ones(len(table), bool), *masks])
+
+
+def _mask(where: Any, table: Table) -> Array:
+    if isinstance(where, pl.Expr):
+        try:
+            where = table.frame.select(where).to_series()
+        except pl.exceptions.PolarsError as error:
+            raise NearkinError(f"The condition cannot be used on {table.name}: {error}") from error
+    mask = np.asarray(where.fill_null(False) if isinstance(where, pl.Series) else where)
+    if mask.dtype != bool or mask.shape != (len(table),):
+        raise NearkinError(
+            f'where must be a condition such as "price < 300000", or {len(table):,} booleans, one for each known row.'
+        )
+    return mask
+
+
+def _meeting(table: Table, name: str, sign: str, values: list[Any]) -> Array:
+    """The values are read as cells of the column would be. A gap meets no comparison."""
+    table.require([name := table.resolve(name)])
+    cells = table.frame[name]
+    with collecting(mute=True):
+        read = load_table({name: values or [None]}, formats={name: table.formats[name]})
+    if "doubt" in (form := read.formats[name]) or "strays" in form:
+        kind = "level" if isinstance(cells.dtype, pl.Enum) else table.formats[name]["kind"]
+        raise NearkinError(f"Column {name!r} in {table.name} cannot be compared with {values}: give a plain {kind}.")
+    wanted = read.frame[name][: len(values)]
+    if sign in _COMPARISONS:
+        if cells.dtype == pl.String or wanted.has_nulls():
+            raise NearkinError(
+                f"{name!r} {sign} {values[0]!r} needs a number, a date or an ordered level on each side."
+            )
+        return _COMPARISONS[sign](cells, wanted).fill_null(False).to_numpy()
+    if cells.dtype == pl.String:
+        wanted = match_levels(wanted, cells.unique().to_list())
+    elif cells.dtype != wanted.dtype:  # Whole numbers against fractions, or dates against times.
+        both = pl.concat([cells.to_frame(), wanted.to_frame()], how="vertical_relaxed").to_series()
+        cells, wanted = both[: len(cells)], both[len(cells) :]
+    return cells.is_in(wanted.implode(), nulls_equal=True).to_numpy() != (sign == "!=")

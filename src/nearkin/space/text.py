@@ -1,0 +1,97 @@
+"""Text as its character pairs and triples, so that a name with a typo lies near the original.
+
+Each n-gram is hashed to one of a fixed number of coordinates, with a sign, and a cell's vector has length 1. Two
+unrelated texts are then about as far apart as two levels of a category.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from nearkin.space.columns import Array, Column, spelled
+from nearkin.space.parts import Block
+
+_BUCKETS = 2**15  # For counting how common each n-gram is.
+_RARE = 1 / 50  # An n-gram in up to this share of the cells has full weight. "@gmail" and "Street" have less.
+_LONGEST = 2000  # Characters of a cell that count.
+_AT_ONCE = 2**16  # Characters, or coordinates / 8: what stays in the processor's cache.
+
+
+def text_width(rows: int, columns: int) -> int:
+    """Coordinates for each text column. More make fewer chance collisions, but cost time and memory in a big table."""
+    return int(np.clip(np.clip(2**25 // max(rows, 1), 192, 1024) // max(columns, 1) // 8 * 8, 16, 256))
+
+
+@dataclass(frozen=True)
+class Grams:
+    """A gap lies at the origin, one step off to the side, and so as far from any text as an unrelated one."""
+
+    column: Column
+    width: int
+    rarity: Array
+    """The weight of the n-grams in each bucket."""
+    has_gaps: bool
+
+    @classmethod
+    def fit(cls, column: Column, frame: pl.DataFrame, width: int) -> "Grams":
+        cells, counts = frame[column.name], np.zeros(_BUCKETS)
+        for _, _, hashes in _grams(cells, width):
+            counts += np.bincount(hashes & (_BUCKETS - 1), minlength=_BUCKETS)
+        shares = counts.clip(1) / (cells.count() + 2 / _RARE)  # In a small table, a few repeats prove nothing.
+        rarity = (np.log(shares) / np.log(_RARE)).clip(0.1, 1)
+        return cls(column, width, rarity.astype(np.float32), cells.has_nulls())
+
+    @property
+    def names(self) -> list[str]:
+        name = self.column.name
+        return [*(f"{name} [{place + 1}]" for place in range(self.width)), *[f"{name} is missing"] * self.has_gaps]
+
+    @property
+    def gap(self) -> int | None:
+        return self.width if self.has_gaps else None
+
+    def encode(self, frame: pl.DataFrame) -> Block:
+        cells, weight = frame[self.column.name], float(self.column.weight)
+        vectors = np.empty((self.width, len(cells)), np.float32)
+        for rows, owners, hashes in _grams(cells, self.width):
+            signed = self.rarity[hashes & (_BUCKETS - 1)] * (1 - ((hashes >> 14) & 2))
+            places = owners * self.width + ((hashes >> 16 & 0xFFFF) * self.width >> 16)
+            sums = np.bincount(places, signed, (rows.stop - rows.start) * self.width).reshape(-1, self.width)
+            lengths = np.sqrt((sums * sums).sum(axis=1, keepdims=True))
+            vectors[:, rows] = (sums * (weight / np.where(lengths > 0, lengths, 1))).T
+        gaps = cells.is_null().to_numpy() * weight
+        if self.has_gaps:
+            return Block([slice(self.width), self.width], [vectors, gaps])
+        return Block([slice(self.width)], [vectors], gaps if gaps.any() else None)
+
+    def widened(self, frame: pl.DataFrame) -> "Grams":
+        return replace(self, has_gaps=self.has_gaps or frame[self.column.name].has_nulls())
+
+
+def _plain(cells: pl.Series) -> pl.Series:
+    """Without case, accents and punctuation, and between spaces. (555) 123-4567 is 5551234567, and a gap is empty."""
+    text = spelled(cells).str.slice(0, _LONGEST).str.normalize("NFKD").str.to_lowercase()
+    text = text.str.replace_all("[\u0300-\u036f'\u2019]", "").str.replace_all(r"[^\p{L}\p{N}\p{M}\p{So}]+", " ")
+    text = text.str.strip_chars().str.replace_all(r"(\d) (\d)", "${1}${2}")
+    return (" " + text + " ").fill_null("")
+
+
+def _grams(cells: pl.Series, width: int) -> Iterator[tuple[slice, Array, Array]]:
+    """For each run of rows: the run, and each n-gram's row within it and 32-bit hash. The hash is part of the file
+    format."""
+    text = _plain(cells)
+    lengths = text.str.len_chars().to_numpy().astype(np.int64)
+    runs = np.cumsum(lengths + width // 8) // _AT_ONCE
+    edges = [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(text)]
+    for rows in map(slice, edges, edges[1:]):
+        letters = np.frombuffer(text[rows].str.join("").item().encode("utf-32-le"), np.uint32).astype(np.uint64)
+        owners = np.repeat(np.arange(rows.stop - rows.start), lengths[rows])
+        twos = letters[:-1] << 21 | letters[1:]
+        whole = owners[:-1] == owners[1:], owners[:-2] == owners[2:]
+        keys = np.concatenate([twos[whole[0]], (twos[:-1] << 21 | letters[2:])[whole[1]]])
+        keys *= 0x9E3779B97F4A7C15
+        keys ^= keys >> 32
+        keys *= 0xBF58476D1CE4E5B9
+        yield rows, np.concatenate([owners[:-1][whole[0]], owners[:-2][whole[1]]]), (keys >> 32).view(np.int64)
