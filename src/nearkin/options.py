@@ -23,7 +23,9 @@ class Options:
         *("auto", "standard", "robust", "range", "none"),
         default="auto",
     )
-    metric: Any = option("euclidean (the default), manhattan, gower, cosine, or another vector metric.", default="euclidean")
+    metric: Any = option(
+        "euclidean (the default), manhattan, gower, cosine, or another vector metric.", default="euclidean"
+    )
     p: float | None = option("The exponent of the minkowski metric.", form="number")
     weights: str = option("How a vote falls with distance.", "auto", "uniform", "distance", default="auto")
     ties: str = option("Whether tied rows share a place, or the first takes it.", "share", "first", default="share")
