@@ -6,12 +6,14 @@ from typing import TYPE_CHECKING, Any
 from nearkin.errors import NearkinError as NearkinError
 
 if TYPE_CHECKING:
+    from nearkin import plot as plot
     from nearkin.jobs.evaluation import evaluate as evaluate
     from nearkin.jobs.oddities import outliers as outliers
     from nearkin.jobs.pairing import pairs as pairs
     from nearkin.model import Model as Model
     from nearkin.model import fit as fit
     from nearkin.model import load as load
+    from nearkin.page import report as report
     from nearkin.search import Index as Index
     from nearkin.search import distance as distance
     from nearkin.tables import read as read
@@ -28,7 +30,9 @@ _HOMES = {
     "outliers": "jobs.oddities",
     "pairs": "jobs.pairing",
     "distance": "search",
+    "plot": "plot",
     "read": "tables",
+    "report": "page",
 }
 
 __all__ = ["NearkinError", *_HOMES]
@@ -37,7 +41,8 @@ __all__ = ["NearkinError", *_HOMES]
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'nearkin' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"nearkin.{_HOMES[name]}"), name)
+    home = import_module(f"nearkin.{_HOMES[name]}")
+    globals()[name] = value = home if name == _HOMES[name] else getattr(home, name)
     return value
 
 

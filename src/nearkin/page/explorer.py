@@ -1,0 +1,139 @@
+"""Everything that the page's script can show, worked out and worded here. The script only puts it in place."""
+
+from typing import Any
+
+import numpy as np
+
+from nearkin.model import Model
+from nearkin.page.cases import MOST_COMPARED, NEIGHBOURS_WITHOUT_TARGET, Case, Cases, Outcome
+from nearkin.page.chart import Chart
+from nearkin.page.embedding import png
+from nearkin.page.palette import targets
+from nearkin.page.text import aligned, amount, short, signed
+from nearkin.space import Array
+from nearkin.wording import counted, percent
+
+_MOST_COLUMNS, _MOST_TALLIED = 6, 4
+_WIDEST_CELL = 32
+_CLOSEST_ZOOM = 40
+_FAINT = 5  # Per cent of the strongest vote. A zoom may leave out fainter ones.
+
+
+def on_screen(places: Array) -> list[Any]:
+    """Places on the map as percentages, from its top left."""
+    return (100 * np.stack([places[..., 0], 1 - places[..., 1]], axis=-1)).round(3).tolist()
+
+
+class Explorer:
+    def __init__(self, model: Model, cases: Cases, chart: Chart, importance: dict[str, float]) -> None:
+        self._model, self._cases, self._chart = model, cases, chart
+        self._known, self._columns = model.request.table, model.decided.space.columns
+        self._importance = np.array([importance.get(name, 0) for name in self._columns])
+        self._labels = None if model.target is None else model.pollster.target.labels(self._known)
+        values = [] if model.target is None else targets(model, chart.rows).tolist()
+        self._targets = dict(zip(chart.rows.tolist(), values, strict=False))
+        self._k = min(NEIGHBOURS_WITHOUT_TARGET, cases.ks[-1]) if model.target is None else model.k
+
+    def data(self) -> dict[str, Any]:
+        return {
+            "start": self._cases.ks.index(self._k),
+            "steps": list(map(self._step, self._cases.ks)),
+            "columns": list(map(short, self._columns)),
+            "cases": list(map(self._case, self._cases.each, self._chart.case_places)),
+        }
+
+    def _step(self, k: int) -> dict[str, Any]:
+        model, regions, notes = self._model, self._chart.regions.get(k), []
+        if model.target is not None:
+            notes.append("The model's own k." if k == model.k else f"The model uses {model.k}.")
+            if (error := {int(tried): error for tried, error in model.pollster.choice.curve}.get(k)) is not None:
+                text = f"{error:.1%} wrong" if model.task == "classify" else f"RMSE {amount(error)}"
+                notes.append(f"In trials of this k: {text}.")
+        return {"k": k, "note": " ".join(notes), "regions": regions is not None and png(self._chart.coloured(regions))}
+
+    def _case(self, case: Case, place: Array) -> dict[str, Any]:
+        chart, voters = self._chart, self._chart.find(case.voters)
+        actual = self._target(case.row) if self._cases.known else ""
+        name = f"Row {case.row + 1:,}"
+        if case.outcomes:
+            name += f": {short(self._worded(case.outcomes[self._k].answer), 24)}"
+            name += f" (really {short(actual, 24)})" * bool(actual)
+        return {
+            "name": name + ", unusual" * case.unusual,
+            "title": f"Row {case.row + 1:,}",
+            "actual": actual,
+            "unusual": case.unusual,
+            "at": on_screen(place),
+            "voters": [
+                [*at, int(tone)] for at, tone in zip(on_screen(chart.places[voters]), chart.tones[voters], strict=True)
+            ],
+            "listed": [self._listed(case, rank) for rank in range(min(len(voters), MOST_COMPARED))],
+            "votes": [self._vote(case, k, chart.places[voters] - place) for k in self._cases.ks],
+        }
+
+    def _worded(self, answer: Any) -> str:
+        assert self._labels is not None
+        return short(self._labels[answer]) if len(self._labels) else amount(answer)
+
+    def _target(self, row: int) -> str:
+        return "" if self._labels is None else self._worded(self._targets[row])
+
+    def _listed(self, case: Case, rank: int) -> dict[str, Any]:
+        """One neighbour beside the row. Of the columns on which they agree, the most important come first."""
+        row, shares = int(case.voters[rank]), None if case.shares is None else case.shares[rank]
+        order = np.arange(len(self._columns)) if shares is None else np.lexsort((-self._importance, -shares))
+        shown, rest = np.split(order, [_MOST_COLUMNS + (len(order) == _MOST_COLUMNS + 1)])
+
+        def line(at: int) -> list[Any]:
+            cells = self._cases.table.cells[self._columns[at]][case.row], self._known.cells[self._columns[at]][row]
+            return [at, *(short(cell, _WIDEST_CELL) for cell in cells), "" if shares is None else percent(shares[at])]
+
+        return {
+            "row": f"{row + 1:,}",
+            "target": self._target(row),
+            "distance": aligned(case.distances[:MOST_COMPARED].tolist())[rank],
+            "columns": list(map(line, shown.tolist())),
+            "rest": len(rest)
+            and [counted(len(rest), "more column"), "" if shares is None else percent(shares[rest].sum())],
+        }
+
+    def _vote(self, case: Case, k: int, offsets: Array) -> dict[str, Any]:
+        outcome = case.outcomes.get(k)
+        weights = (np.arange(len(case.voters)) < k) * 1.0 if outcome is None else outcome.weights
+        strengths = np.ceil(100 * (weights / weights.max())).astype(int)
+        reach = np.abs(offsets[strengths > _FAINT]).max()
+        return {
+            "lines": np.trim_zeros(strengths, "b").tolist(),
+            "zoom": round(float(np.clip(0.44 / (reach or 1e-9), 1, _CLOSEST_ZOOM)), 1),
+            **({} if outcome is None else self._outcome(outcome)),
+        }
+
+    def _outcome(self, outcome: Outcome) -> dict[str, Any]:
+        listed = np.trim_zeros(outcome.weights[:MOST_COMPARED], "b")
+        unlisted, voted = outcome.voting - int(np.count_nonzero(listed)), counted(outcome.voting, "neighbour")
+        worded = {
+            "answer": self._worded(outcome.answer),
+            "tone": int(self._chart.palette.tones(outcome.answer)),
+            "weights": list(map(percent, listed)),
+            "tail": f"and {unlisted:,} more, with {percent(max(0, 1 - listed.sum()))} of the vote" * bool(unlisted),
+        }
+        if (shares := outcome.shares) is not None:
+            detail = f"with {percent(shares[outcome.answer])} of the vote of {voted}"
+            return worded | {"detail": detail, "tally": self._tally(shares)}
+        assert outcome.unadjusted is not None
+        detail = f"The weighted mean of {voted}"
+        if change := outcome.answer - outcome.unadjusted:
+            detail += f" is {amount(outcome.unadjusted)}, adjusted by {signed(change)} for how this row differs"
+            worded["adjustments"] = list(map(signed, outcome.adjustments[: len(listed)]))
+        if outcome.interval:
+            low, high = map(amount, outcome.interval)
+            detail += f". Its {percent(self._model.request.options.coverage)} range is {low} to {high}"
+        return worded | {"detail": detail + "."}
+
+    def _tally(self, shares: Array) -> list[list[Any]]:
+        """The leading classes, in the legend's order so that the bar holds still as k moves; then the rest."""
+        leading, rest = np.split(np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)], [_MOST_TALLIED])
+        tally: list[list[Any]] = sorted(
+            [int(self._chart.palette.tones(code)), self._worded(int(code)), percent(shares[code])] for code in leading
+        )
+        return tally + [[None, counted(len(rest), "other"), percent(shares[rest].sum())]] * bool(len(rest))

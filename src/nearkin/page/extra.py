@@ -1,0 +1,12 @@
+"""The libraries that only the report needs. They are imported on use, so the rest of nearkin works without them."""
+
+from importlib.util import find_spec
+
+from nearkin.errors import NearkinError
+
+
+def require(*libraries: str) -> None:
+    if missing := [name for name in libraries if find_spec(name) is None]:
+        raise NearkinError(
+            f'Reports and plots need {" and ".join(missing)}. In nearkin\'s folder, run: pip install ".[report]"'
+        )
