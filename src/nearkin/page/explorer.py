@@ -54,13 +54,13 @@ class Explorer:
     def _case(self, case: Case, place: Array) -> dict[str, Any]:
         chart, voters = self._chart, self._chart.find(case.voters)
         actual = self._target(case.row) if self._cases.known else ""
-        name = f"Row {case.row + 1:,}"
-        if case.outcomes:
-            name += f": {short(self._worded(case.outcomes[self._k].answer), 24)}"
-            name += f" (really {short(actual, 24)})" * bool(actual)
+        name = title = f"Row {case.row + 1:,}"
+        if outcome := case.outcomes.get(self._k):
+            wrong = self._cases.known and outcome.shares is not None and outcome.answer != self._targets[case.row]
+            name += f": {short(self._worded(outcome.answer), 24)}{', wrong' * wrong}"
         return {
             "name": name + ", unusual" * case.unusual,
-            "title": f"Row {case.row + 1:,}",
+            "title": title,
             "actual": actual,
             "unusual": case.unusual,
             "at": on_screen(place),

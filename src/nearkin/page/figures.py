@@ -146,7 +146,7 @@ def predictions(evaluation: Evaluation) -> "Figure":
     ends = [pairs.min(), pairs.max()]
     axes.plot(*pairs.T, "o", color=ACCENT, markersize=3 if len(pairs) > 200 else 5, alpha=0.45, markeredgewidth=0)
     axes.plot(ends, ends, color=INK, linewidth=0.8, linestyle=(0, (2, 3)))
-    axes.locator_params(nbins=4, steps=[1, 2, 5, 10])
+    axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
     axes.grid()
     for axis in (axes.xaxis, axes.yaxis):
         axis.set_major_formatter(lambda value, _: amount(value, 6))

@@ -23,6 +23,8 @@ class Axis:
     label: str
     ticks: Sequence[tuple[float, str]] = ()
     """Like every place on the map, from 0 to 1."""
+    named: bool = False
+    """Whether the ticks are names, which may be cut short."""
 
 
 @dataclass(frozen=True)
@@ -76,12 +78,13 @@ class Ruler:
     @property
     def axis(self) -> Axis:
         if self.levels:
-            ticks = [(float(at), short(level or "gap", 48 // len(self.levels))) for at, level in enumerate(self.levels)]
+            ticks = [(float(at), short(level or "gap", min(14, 64 // len(self.levels)))) for at, level in enumerate(self.levels)]
         elif self.gap is None:
             ticks = self._round_ticks(self.low)
         else:
             ticks = [(self.gap, "gap"), *self._round_ticks(self.gap + 0.14 * (self.high - self.low))]
-        return Axis(short(self.column.name, 40), [(float(self._scaled(at)), text) for at, text in ticks])
+        placed = [(float(self._scaled(at)), text) for at, text in ticks]
+        return Axis(short(self.column.name, 40), placed, named=bool(self.levels))
 
     def _round_ticks(self, start: float) -> list[tuple[float, str]]:
         span, dates = self.high - self.low, self.column.kind == "date"
