@@ -105,12 +105,13 @@ class Explorer:
         return {
             "lines": np.trim_zeros(strengths, "b").tolist(),
             "zoom": round(float(np.clip(0.44 / (reach or 1e-9), 1, _CLOSEST_ZOOM)), 1),
-            **({} if outcome is None else self._outcome(outcome)),
+            **({} if outcome is None else self._outcome(outcome, k)),
         }
 
-    def _outcome(self, outcome: Outcome) -> dict[str, Any]:
+    def _outcome(self, outcome: Outcome, k: int) -> dict[str, Any]:
         listed = np.trim_zeros(outcome.weights[:MOST_COMPARED], "b")
         unlisted, voted = outcome.voting - int(np.count_nonzero(listed)), counted(outcome.voting, "neighbour")
+        voted += " (counting ties)" * (outcome.voting > k)
         worded = {
             "answer": self._worded(outcome.answer),
             "tone": int(self._chart.palette.tones(outcome.answer)),

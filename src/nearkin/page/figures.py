@@ -43,7 +43,7 @@ def _figure_class() -> "type[Figure]":
 
 
 def _canvas(height: float, x: str = "", y: str = "", width: float = _WIDTH) -> tuple["Figure", "Axes"]:
-    figure = _figure_class()(figsize=(width, height), layout="constrained")
+    figure = _figure_class()(figsize=(width, height), layout="compressed")
     axes = figure.subplots()
     axes.spines[:].set_visible(False)
     axes.tick_params(which="both", length=0, labelsize=_TYPE, colors=SOFT, grid_color=RULE)

@@ -78,7 +78,10 @@ class Ruler:
     @property
     def axis(self) -> Axis:
         if self.levels:
-            ticks = [(float(at), short(level or "gap", min(14, 64 // len(self.levels)))) for at, level in enumerate(self.levels)]
+            ticks = [
+                (float(at), short(level or "gap", min(14, 64 // len(self.levels))))
+                for at, level in enumerate(self.levels)
+            ]
         elif self.gap is None:
             ticks = self._round_ticks(self.low)
         else:
