@@ -178,7 +178,7 @@ def test_booleans(column, cells):
     assert column([*cells, ""]) == [True, False, None]
 
 
-@pytest.mark.parametrize("crowd", [0, 3000])
+@pytest.mark.parametrize("crowd", [0, 20_000])
 def test_rare_variants_join_the_common_spelling(column, caplog, crowd):
     others = [f"level {at}" for at in range(crowd)]
     cells = ["Café"] * 5 + [" Café ", "Cafe\u0301", "café", "CAFÉ", "Café."] + ["Tea"] * 5 + ["tea", "Milk ", "?"]

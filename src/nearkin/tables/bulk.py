@@ -30,7 +30,7 @@ from nearkin.tables.values import as_text, conform
 
 LEAST_BYTES = 1 << 20
 _HEAD_BYTES, _HEAD_LINES = 1 << 15, 20
-_BLOCK_BYTES = 1 << 18  # Stays in the cache through the few passes over it.
+_BLOCK_BYTES = 1 << 19  # Stays in the cache through the few passes over it.
 
 Opener = Callable[[], BufferedIOBase]
 Bytes = NDArray[np.uint8]

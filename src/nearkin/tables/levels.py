@@ -24,6 +24,7 @@ _PAIRS = [
 ]
 TRUTHS = {word: word == pair[0] for pair in [*_PAIRS, ("1", "0"), ("1.0", "0.0")] for word in pair}
 
+_FIRST_ROWS = 15_000
 _MANY_LEVELS = 2000
 _UNTIDY = r"(?i)^\s|\s$|\s\s|[^ -~]|\.$|^(?:|\?|#?n/a|null|na)$"
 
@@ -51,7 +52,11 @@ def respell(cells: pl.Series, spellings: dict[str, str], where: str) -> pl.Serie
 
 def distinct_spellings(cells: pl.Series) -> list[str]:
     """The distinct cells. Of very many, only a sample and those that cleaning could touch."""
-    distinct = cells.unique()
+    distinct = cells.head(_FIRST_ROWS).unique()
+    if len(cells) > _FIRST_ROWS:
+        # The first rows usually hold every level, and comparing hashes is quicker than comparing text.
+        later = cells.filter(~cells.hash().is_in(distinct.hash().implode()))
+        distinct = pl.concat([distinct, later.unique()])
     if len(distinct) > _MANY_LEVELS:
         cell = pl.first()
         untidy = cell.str.contains(_UNTIDY) | (cell.str.len_bytes() > limits.CELL_BYTES)
