@@ -46,9 +46,10 @@ def write_german(frame, path):
     frame.write_csv(path, separator=";", decimal_comma=True, date_format="%d.%m.%Y")
 
 
-# The file, its table, how it is written, and pandas told all that it needs to know.
+# The file, its table, how it is written, and the pandas call.
 CASES = {
     "mixed.csv": (lambda: mixed(1_000_000), write, pd.read_csv),
+    "mixed_dates.csv": (lambda: mixed(1_000_000), write, lambda path: pd.read_csv(path, parse_dates=["day"])),
     "decimals.csv": (lambda: decimals(1_000_000, 15), write, pd.read_csv),
     "german.csv": (lambda: mixed(1_000_000), write_german, lambda path: pd.read_csv(path, sep=";", decimal=",")),
     "pixels.csv": (lambda: pixels(20_000, 784), write, pd.read_csv),
@@ -71,7 +72,7 @@ def race(path, repeats):
     if runs := [(timed(nearkin.read, path), timed(peer, path)) for _ in range(repeats)]:
         (ours, shape), (theirs, their_shape) = map(min, zip(*runs, strict=True))
         assert shape == their_shape
-        print(f"| {path.name} | {shape[0]:,} x {shape[1]:,} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.1f}x |")
+        print(f"| {path.name} | {shape[0]:,} x {shape[1]:,} | {ours:.2f} s | {theirs:.2f} s | {theirs / ours:.2f}x |")
 
 
 def main():

@@ -238,7 +238,7 @@ def test_limits(loaded, monkeypatch):
         loaded("1," * (limits.COLUMNS + 1))
     for text in ("a,b\n1,{}\n", "a,{}\n1,2\n", "a,b\n" + "1,2\n" * 300 + "1,{}\n"):
         with pytest.raises(NearkinError, match="cell above the limit"):
-            loaded(text.format("x" * (limits.CELL_BYTES + 5)))
+            loaded(text.format("x" * (limits.CELL_LENGTH + 5)))
     monkeypatch.setattr(limits, "UNPACKED_ALLOWANCE", 1 << 20)
     with pytest.raises(NearkinError, match="unpacks to more than"):
         loaded(gzip.compress(b"0\n" * 5_000_000))

@@ -230,7 +230,7 @@ def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.
     """Report the cells that became gaps because they are not of the column's kind."""
     if not len(rows):
         return series, form
-    limits.check_cell(column.where, max(column.cells[rows].str.len_bytes()))
+    limits.check_cell(column.where, max(column.cells[rows].str.len_chars()))
     wanted = {"number": "a number", "date": "a date", "boolean": "true or false"}.get(form["kind"], "a known level")
     first = f"{quoted(column.cells[int(rows[0])])} in row {rows[0] + 1:,}"
     if series.null_count() == len(series):

@@ -92,7 +92,7 @@ def _sample(content: bytes) -> str:
 
 
 def _reader(text: str, delimiter: str, *, strict: bool = False) -> Any:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_BYTES + 1))
+    csv.field_size_limit(max(csv.field_size_limit(), limits.CELL_LENGTH + 1))
     return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
 
 
@@ -169,7 +169,7 @@ def _split_leniently(content: bytes, delimiter: str, name: str) -> tuple[pl.Data
             line = reader.line_num
     except csv.Error as error:
         if "field limit" in str(error):
-            limits.check_cell(name, limits.CELL_BYTES + 1)
+            limits.check_cell(name, limits.CELL_LENGTH + 1)
         raise NearkinError(
             f"Line {line + 1:,} of {name} has a quote that is not closed at the end of its cell. "
             'Close it, and double any quote inside a cell ("").'

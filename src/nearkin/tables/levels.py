@@ -59,7 +59,7 @@ def distinct_spellings(cells: pl.Series) -> list[str]:
         distinct = pl.concat([distinct, later.unique()])
     if len(distinct) > _MANY_LEVELS:
         cell = pl.first()
-        untidy = cell.str.contains(_UNTIDY) | (cell.str.len_bytes() > limits.CELL_BYTES)
+        untidy = cell.str.contains(_UNTIDY) | (cell.str.len_bytes() > limits.CELL_LENGTH)
         wanted = untidy | (pl.int_range(pl.len()) < 100)
         if len(distinct) < len(cells) - cells.null_count():  # A variant is rare only beside a spelling that repeats.
             wanted |= cell.str.replace_all(r"\s", "").str.strip_suffix(".").str.to_lowercase().hash().is_duplicated()

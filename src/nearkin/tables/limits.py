@@ -3,7 +3,7 @@
 from nearkin.errors import NearkinError
 
 COLUMNS = 100_000
-CELL_BYTES = 1_000_000
+CELL_LENGTH = 1_000_000
 CELLS = 2_000_000_000
 SHEET_CELLS = 200_000_000
 UNPACKED_BYTES = 8 << 30
@@ -20,8 +20,8 @@ def check_shape(name: str, rows: int, columns: int, most_cells: int = CELLS) -> 
 
 
 def check_cell(name: str, size: int) -> None:
-    if size > CELL_BYTES:
-        raise NearkinError(f"{name} has a cell above the limit of {CELL_BYTES:,} bytes. Is a quote left open?")
+    if size > CELL_LENGTH:
+        raise NearkinError(f"{name} has a cell above the limit of {CELL_LENGTH:,} characters. Is a quote left open?")
 
 
 def check_unpacked(name: str, packed: int, unpacked: int) -> None:

@@ -84,18 +84,15 @@ def _retyped(
     """Columns of the right kind keep their values, which the file's dialect settled. Others start from their cells."""
     names = match_names(table.frame.columns, known, target)
     forced = {resolve(str(name), names, table.name): kind for name, kind in (types or {}).items() if name not in known}
-    columns, kept = [], {}
+    columns, kept, texts = [], {}, set()
     for name, typed, cells in zip(names, table.frame, table.cells, strict=True):
         own = table.formats[typed.name]
-        if own["kind"] == (forced.get(name) or known.get(name, own)["kind"]) != "text":
+        if own["kind"] == "text":
+            texts |= set() if "doubt" in own else {name}
+        elif own["kind"] == (forced.get(name) or known.get(name, own)["kind"]):
             kept[name] = own
         columns.append((typed if name in kept else cells).alias(name))
-    stay_text = {
-        name: "text"
-        for name, old in zip(names, table.formats.values(), strict=True)
-        if name not in known and old["kind"] == "text" and "doubt" not in old
-    }
-    source = Source(pl.DataFrame(columns), table.name, categories=frozenset(stay_text))
+    source = Source(pl.DataFrame(columns), table.name, categories=frozenset(texts))
     new = _typed(source, options, known, types, target)
     formats = {name: kept.get(name, {}) | form for name, form in new.formats.items()}
     return replace(table, frame=new.frame, cells=renamed(table.cells, names), formats=formats)

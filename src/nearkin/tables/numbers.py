@@ -104,8 +104,17 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
             values = np.where(np.isnan(values), other, values)
         mark = None if points == commas else "." if points > commas else ","
         with_comma = np.where(np.isnan(other), values, other) if mark is None and differ[at].any() else None
-        rows, flags = words[at].nonzero()[0], (bool(codes[at]), bool(na[at].any()), not decorated[at])
-        found = Survey(values, with_comma, mark, count, rows, None, *flags)
+        found = Survey(
+            values,
+            with_comma,
+            mark,
+            count,
+            words=words[at].nonzero()[0],
+            unit=None,
+            is_code=bool(codes[at]),
+            uses_na=bool(na[at].any()),
+            is_plain=not decorated[at],
+        )
         if units is not None:
             _keep_one_unit(found, units.reshape(shape)[at])
         surveys.append(found)
