@@ -33,6 +33,10 @@ class Fit:
     warning: str | None = None
     """What every explanation should say."""
 
+    def sample(self, most: int) -> Array:
+        """A fair sample of the known rows, in no order. With a target, they are shuffled already."""
+        return (self.rows if self.target else np.random.default_rng(0).permutation(self.rows))[:most]
+
     def known(self, request: Request) -> Known:
         assert self.target is not None
         return _known(request, self.rows, self.target, self.space.columns)

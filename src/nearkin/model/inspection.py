@@ -28,7 +28,7 @@ class Inspection(Readable):
         if fit.target and fit.choice:
             rule = fit.choice.rule
             settings |= {"target": fit.target.name, "task": fit.target.task, "k": rule.k, "weights": rule.weights}
-        importance = fit.space.importance(frame[fit.rows[:500]])
+        importance = fit.space.importance(frame[fit.sample(500)])
         kinds = {
             column.name: column.kind for column in sorted(fit.space.sources, key=lambda c: -importance.get(c.name, 0))
         }
