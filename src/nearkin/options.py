@@ -1,18 +1,14 @@
 """What a user can ask of a fit. The command line makes a flag of each field, so this module imports little."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from numbers import Integral, Real
 from typing import Any, Self
 
 from nearkin.errors import NearkinError, suggest
+from nearkin.read_options import ReadOptions, option
 
 KINDS = ("number", "category", "date", "text", "latitude", "longitude", "id")
-
-
-def option(description: str, *choices: str, default: Any = None, form: str = "") -> Any:
-    """`form` says how the flag is typed: `count`, `number`, `switch`, `names` (a list) or `pairs` (NAME=VALUE)."""
-    return field(default=default, metadata={"help": description, "choices": choices, "form": form})
 
 
 @dataclass(frozen=True)
@@ -65,7 +61,7 @@ class Options:
                 raise NearkinError(f"The weight of column {name!r} must be a number from 0 up, not {weight!r}.")
 
     @classmethod
-    def split(cls, options: Mapping[str, Any]) -> tuple[Self, "ReadOptions"]:
+    def split(cls, options: Mapping[str, Any]) -> tuple[Self, ReadOptions]:
         """A user's keywords, as the options of the fit and those of reading."""
         ours, reading = ([known.name for known in fields(kind)] for kind in (cls, ReadOptions))
         for name in options:
@@ -86,6 +82,3 @@ def count(name: str, value: Any) -> int:
 def check_coverage(coverage: Any) -> None:
     if not (isinstance(coverage, Real) and 0 < float(coverage) < 1):
         raise NearkinError(f"coverage must lie between 0 and 1, such as 0.9, not {coverage!r}.")
-
-
-from nearkin.tables.options import ReadOptions as ReadOptions  # noqa: E402

@@ -83,6 +83,11 @@ def test_a_target_taken_from_the_frame_does_not_also_count_as_a_column(houses):
     assert "price" not in nearkin.fit(frame, frame["price"]).columns
 
 
+def test_rows_without_names_may_leave_out_a_target_that_is_not_last():
+    known = np.array([[10.5, 1, 100], [20.5, 2, 200], [30.5, 3, 300]])
+    assert nearkin.fit(known, "x0", k=1).predict(np.array([[2, 200]]))["prediction"].to_list() == [20.5]
+
+
 def test_rows_without_a_target_do_not_vote_but_are_answered():
     model = nearkin.fit(pl.DataFrame({"x": [1.0, 2, 3, 9], "y": ["a", None, "a", "b"]}), "y", k=1)
     assert any("1 row" in note and "will not vote" in note for note in model.notes)

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from nearkin.options import Options, ReadOptions
+from nearkin.options import Options
+from nearkin.read_options import ReadOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -53,7 +54,7 @@ _FORMS: dict[str, dict[str, Any]] = {
 
 
 def _flag(option: Field[Any]) -> Any:
-    settings = _FORMS.get(option.metadata.get("form", ""), {})
+    settings = _FORMS.get(option.metadata["form"], {})
     if choices := option.metadata["choices"]:
         settings = {"type": click.Choice(choices)}
     return click.option(f"--{option.name.replace('_', '-')}", default=None, help=option.metadata["help"], **settings)

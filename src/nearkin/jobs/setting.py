@@ -11,7 +11,7 @@ from nearkin.model.request import Request
 from nearkin.options import Options
 from nearkin.space import Array, FixedSpace, Metric, Points, Space
 from nearkin.space.places import joint_name
-from nearkin.tables import Table, load_table
+from nearkin.tables import Table
 from nearkin.threads import usable
 
 _COORDINATES_AT_ONCE = 2**20
@@ -73,7 +73,7 @@ def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -
     request = request_for(source, target, options)
     if second is None:
         return request, None
-    return request, load_table(second, replace(Options.split(options)[1], sheet=sheet), formats=request.formats)
+    return request, request.new_rows(second, replace(Options.split(options)[1], sheet=sheet))
 
 
 def _is_same(old: Request, new: Request) -> bool:

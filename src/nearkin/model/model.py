@@ -22,7 +22,7 @@ from nearkin.model.request import Request, is_path
 from nearkin.options import check_coverage
 from nearkin.search import Index
 from nearkin.space import Array
-from nearkin.tables import ReadOptions, Table, load_table
+from nearkin.tables import ReadOptions, Table
 from nearkin.threads import usable
 from nearkin.wording import counted, listed
 
@@ -31,9 +31,8 @@ def fit(table: Any, target: Any = None, **options: Any) -> "Model":
     """Work out what "near" means in a table, and how its rows should vote.
 
     `table` is a path, a pandas, Polars or Arrow frame, a list of dicts, a 2-D array, or a model to fit again.
-    `target` is a column's name or
-    an array; without one the model still finds neighbours. `options` are those of `nearkin.options.Options`, and
-    for a file those of `read`.
+    `target` is a column's name or an array; without one the model still finds neighbours. `options` are those of
+    `nearkin.options.Options`, and for a file those of `read`.
     """
     with collecting() as notes:
         return Model.of(request_for(table, target, options), notes)
@@ -53,7 +52,7 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
     """Open a saved `Model` or `Index`. Nothing in the file is run."""
     saved = store.load(path)
     if saved.kind == "index":
-        return Index.restore(saved)
+        return Index.restore(saved, threads)
     request, decided, notes = saving.restore(saved, path)
     return Model(replace(request, options=replace(request.options, threads=threads)), decided, notes)
 
@@ -176,7 +175,7 @@ class Model:
 
     def add(self, rows: Any, target: Any = None, *, row_weights: Any = None) -> None:
         """Take in more known rows, which are numbered on from the last. The distance and k stay as they are."""
-        more = load_table(rows, formats=self.request.formats)
+        more = self.request.new_rows(rows)
         Model.__init__(self, *with_rows(self.request, self.decided, more, target, row_weights), self.notes)
 
     def save(self, path: PathLike) -> None:
@@ -189,7 +188,7 @@ class Model:
         """The model that answers for `new`, and its rows; or None for rows where they are the model's own table."""
         if new is None:
             return self, None
-        table = new if isinstance(new, Table) else load_table(new, reading, formats=self.request.formats)
+        table = new if isinstance(new, Table) else self.request.new_rows(new, reading)
         if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
             return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
         table.require(self.columns)

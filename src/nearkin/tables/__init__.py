@@ -1,10 +1,10 @@
 """Files and frames to typed columns, and back. Nothing here knows of distance."""
 
 from nearkin.atomic import check_writable
+from nearkin.read_options import ReadOptions
 from nearkin.tables.keeping import concat, from_bytes, to_bytes
 from nearkin.tables.levels import match_levels
 from nearkin.tables.loading import load_table, read
-from nearkin.tables.options import ReadOptions
 from nearkin.tables.table import Table
 from nearkin.tables.values import Format
 from nearkin.tables.writing import check_output, printable, write

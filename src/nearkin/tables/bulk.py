@@ -20,11 +20,11 @@ from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
+from nearkin.read_options import ReadOptions
 from nearkin.tables import delimited, formulas, numbers
 from nearkin.tables.footer import count_footer
 from nearkin.tables.grid import Source
 from nearkin.tables.layout import GLANCE_COLUMNS, TAIL_ROWS, find_table, glance
-from nearkin.tables.options import ReadOptions
 from nearkin.tables.spellings import is_gap, looks_like_number
 from nearkin.tables.values import as_text, conform
 

@@ -14,9 +14,9 @@ import numpy as np
 import polars as pl
 
 from nearkin.feedback import collecting, note
+from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import dates, levels, limits, numbers
 from nearkin.tables.grid import Source
-from nearkin.tables.options import ReadOptions, flag
 from nearkin.tables.spellings import is_gap, looks_like_date, looks_like_number, quoted
 from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
 

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
+from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import formulas, limits
 from nearkin.tables.grid import Grid
-from nearkin.tables.options import ReadOptions, flag
 from nearkin.tables.spellings import looks_like_number
 
 # With more candidates, a single accent is often taken for Cyrillic.

@@ -13,10 +13,10 @@ import polars as pl
 
 from nearkin.errors import NearkinError, suggest
 from nearkin.feedback import note
+from nearkin.read_options import flag
 from nearkin.tables import limits
 from nearkin.tables.grid import Grid
 from nearkin.tables.names import by_fold, fold
-from nearkin.tables.options import flag
 from nearkin.tables.values import as_text
 
 SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

@@ -16,11 +16,11 @@ import polars as pl
 
 from nearkin.atomic import PathLike
 from nearkin.errors import NearkinError, suggest
+from nearkin.read_options import ReadOptions
 from nearkin.tables import bulk, delimited, excel, limits
 from nearkin.tables.frames import from_memory, from_rows
 from nearkin.tables.grid import Source
 from nearkin.tables.layout import find_table
-from nearkin.tables.options import ReadOptions
 
 _NOT_TABLES = {
     rb"%PDF-": "a PDF",

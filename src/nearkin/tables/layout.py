@@ -8,12 +8,12 @@ from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
+from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import limits
 from nearkin.tables.footer import count_footer
 from nearkin.tables.grid import Grid, Source
 from nearkin.tables.header import Row, Top, find_top, value_columns
 from nearkin.tables.names import distinct_names, unnamed
-from nearkin.tables.options import ReadOptions, flag
 from nearkin.tables.spellings import PADDING, quoted
 
 # Header and footer are found from a corner of the grid, so their cost does not grow with it.

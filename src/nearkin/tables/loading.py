@@ -8,12 +8,12 @@ from typing import Any
 import polars as pl
 
 from nearkin.errors import NearkinError
+from nearkin.read_options import ReadOptions
 from nearkin.tables.columns import type_columns
 from nearkin.tables.files import from_file
 from nearkin.tables.frames import from_memory
 from nearkin.tables.grid import Source
 from nearkin.tables.names import match_names, renamed, resolve
-from nearkin.tables.options import ReadOptions
 from nearkin.tables.table import Table
 from nearkin.tables.values import Format, kind_of
 

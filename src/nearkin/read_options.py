@@ -9,27 +9,31 @@ from nearkin.errors import NearkinError, suggest
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 
 
-def _option(description: str, *choices: str) -> Any:
-    return field(default=None, metadata={"help": description, "choices": choices})
+def option(description: str, *choices: str, default: Any = None, form: str = "") -> Any:
+    """A field, with what the command line needs to make a flag of it.
+
+    `form` says how the flag is typed: `count`, `number`, `switch`, `names` (a list) or `pairs` (NAME=VALUE).
+    """
+    return field(default=default, metadata={"help": description, "choices": choices, "form": form})
 
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None means "work it out". Each field's metadata holds its `help` and `choices`, for the command line."""
+    """None means "work it out"."""
 
-    sheet: str | int | None = _option("The Excel sheet, by name or by number from 1.")
-    encoding: str | None = _option("The text encoding, such as cp1251.")
-    delimiter: str | None = _option("The character between cells, or 'tab'.")
-    header: int | str | bool | None = _option("The row that holds the column names, from 1, or 'none'.")
-    footer: int | None = _option("How many rows at the end are totals or notes; 0 keeps them all.")
-    decimal: str | None = _option("The decimal mark.", ".", ",")
-    date_order: str | None = _option("The order of day, month and year in dates.", "dmy", "mdy", "ymd")
+    sheet: str | int | None = option("The Excel sheet, by name or by number from 1.")
+    encoding: str | None = option("The text encoding, such as cp1251.")
+    delimiter: str | None = option("The character between cells, or 'tab'.")
+    header: int | str | bool | None = option("The row that holds the column names, from 1, or 'none'.")
+    footer: int | None = option("How many rows at the end are totals or notes; 0 keeps them all.")
+    decimal: str | None = option("The decimal mark.", ".", ",")
+    date_order: str | None = option("The order of day, month and year in dates.", "dmy", "mdy", "ymd")
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value, choices = getattr(self, option.name), option.metadata["choices"]
+        for known in fields(self):
+            value, choices = getattr(self, known.name), known.metadata["choices"]
             if choices and value is not None and value not in choices:
-                raise _refusal(option.name, value, " or ".join(map(repr, choices)))
+                raise _refusal(known.name, value, " or ".join(map(repr, choices)))
         if self.encoding is not None:
             try:
                 codecs.lookup(self.encoding)
@@ -52,7 +56,7 @@ class ReadOptions:
     @classmethod
     def of(cls, **options: Any) -> "ReadOptions":
         """The options from a user's keywords, with a clear error for a misspelt one."""
-        names = [option.name for option in fields(cls)]
+        names = [known.name for known in fields(cls)]
         for name in options:
             if name not in names:
                 raise NearkinError(f"There is no reading option {name!r}. {suggest(name, names)}")
