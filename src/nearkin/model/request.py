@@ -59,10 +59,13 @@ class Request:
         arrays = [name for name in table.formats if name not in own]
         return cls(table, target, replace(options, row_weights=weights, **found), is_path(source), arrays)
 
+    @property
+    def formats(self) -> dict[str, Any]:
+        """How to read new rows, which lack the columns that were given as arrays."""
+        return {name: form for name, form in self.table.formats.items() if name not in self.arrays}
+
     def new_rows(self, source: Any, reading: ReadOptions | None = None) -> Table:
-        """Read rows as the known ones were read. They may lack the target, and lack what was given as arrays."""
-        formats = {name: form for name, form in self.table.formats.items() if name not in self.arrays}
-        return load_table(source, reading, formats=formats, target=self.target)
+        return load_table(source, reading, formats=self.formats, target=self.target)
 
     @property
     def own(self) -> pl.DataFrame:
