@@ -26,22 +26,9 @@ class Rule:
 class Vote:
     def __init__(self, ballots: Ballots, rule: Rule, classes: int) -> None:
         self.ballots, self.rule, self.classes = ballots, rule, classes
-        strength = self._admitted() * ballots.mass
-        strength *= self._closeness()
+        strength = ballots.admitted(rule.k, rule.ties) * self._closeness()
         self.weights: Array = strength / strength.sum(axis=1, keepdims=True)
         """Each group's part of the vote."""
-
-    def _admitted(self) -> Array:
-        """What fraction of each group falls within the k places."""
-        ballots, k = self.ballots, self.rule.k
-        if self.rule.ties == "first":
-            left = k - (ballots.places_taken - ballots.copies)
-            return (left / np.where(ballots.copies > 0, ballots.copies, 1)).clip(0, 1)
-        edge = ballots.edge(k)
-        inside = ballots.distances < edge * (1 - TIE)
-        tied = (ballots.distances <= edge * (1 + TIE)) & ~inside
-        taken, wanted = (np.einsum("ij,ij->i", ballots.copies, part)[:, None] for part in (inside, tied))
-        return inside + tied * ((k - taken) / np.where(wanted > 0, wanted, 1)).clip(0, 1)
 
     def _closeness(self) -> Array | float:
         distances, nearest = self.ballots.distances, self.ballots.nearest

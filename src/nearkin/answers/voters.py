@@ -72,6 +72,28 @@ class Ballots:
         last = np.minimum((self.places_taken < k * (1 - TIE)).sum(axis=1), self.distances.shape[1] - 1)
         return np.take_along_axis(self.distances, last[:, None], axis=1)
 
+    def admitted(self, k: int, ties: str) -> Array:
+        """How much of each group's mass falls within the k places. The last is kept, to try several weightings."""
+        if (k, ties) not in self._admitted:
+            self._admitted.clear()
+            self._admitted[k, ties] = self.mass * (self._first_come(k) if ties == "first" else self._shared(k))
+        return self._admitted[k, ties]
+
+    @cached_property
+    def _admitted(self) -> dict[tuple[int, str], Array]:
+        return {}
+
+    def _first_come(self, k: int) -> Array:
+        left = k - (self.places_taken - self.copies)
+        return (left / np.where(self.copies > 0, self.copies, 1)).clip(0, 1)
+
+    def _shared(self, k: int) -> Array:
+        edge = self.edge(k)
+        inside = self.distances < edge * (1 - TIE)
+        tied = (self.distances <= edge * (1 + TIE)) & ~inside
+        taken, wanted = (np.einsum("ij,ij->i", self.copies, part)[:, None] for part in (inside, tied))
+        return inside + tied * ((k - taken) / np.where(wanted > 0, wanted, 1)).clip(0, 1)
+
     @cached_property
     def nearest(self) -> Array:
         """The distance of the nearest voter, as a column."""

@@ -15,7 +15,7 @@ from nearkin.learn.start import Start
 from nearkin.space import Array
 from nearkin.space.slots import Places, first_slots
 
-_CANDIDATES, _ASKED = 768, 256
+_SMALLEST_BATCH, _LARGEST_BATCH = 384, 768  # Rows. A third of a full batch is put to the vote.
 _DROPOUT = 0.1
 _WARM_UP = 8
 f32 = np.float32
@@ -44,12 +44,13 @@ def descend(
     targets = replace(targets, mass=(targets.mass / targets.mass.mean()).astype(f32))
     (flat, gradient), rates = network.blank(), _rates(network)
     momentum, power = np.zeros((2, len(flat)), f32)
-    size, steps = min(len(rows), _CANDIDATES), steps_for(len(rows), len(starts))
+    full = int(np.clip(len(rows) // 3, _SMALLEST_BATCH, _LARGEST_BATCH))
+    size, steps = min(len(rows), full), steps_for(len(rows), len(starts))
     # Random numbers are slow, so each step takes another window onto one mask.
     kept = ((rng.random((size + 256, HIDDEN)) > _DROPOUT) / (1 - _DROPOUT)).astype(f32)
     for step in range(1, steps + 1):
         batch, window = rows[rng.choice(len(rows), size, replace=False)], kept[rng.integers(256) :][:size]
-        network.gradient(places.take(batch), targets.take(batch), min(size, _ASKED), window, gradient)
+        network.gradient(places.take(batch), targets.take(batch), min(size, full // 3), window, gradient)
         _add_priors(network, gradient, 2 / len(rows))
         momentum += 0.1 * (flat - momentum)
         power += 0.05 * (flat * flat - power)

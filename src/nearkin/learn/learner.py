@@ -65,7 +65,12 @@ class Learner:
             trial = self._out_of_fold(spaces, compared, self._asked)
             return self._few.loss(trial) * (1 + _HANDICAP * plainness), plainness, spaces, trial
 
-        loss, plainness, spaces, trial = min(map(tried, _PLAINNESS), key=lambda blend: blend[0])
+        best = tried(_PLAINNESS[0])
+        for plainer in map(tried, _PLAINNESS[1:]):
+            if plainer[0] >= best[0]:
+                break
+            best = plainer
+        loss, plainness, spaces, trial = best
         if plain_loss * (1 + _HANDICAP) <= loss:
             return Learned(self._judge.fixed(self._columns, scale))
         space = blender.space(lessons, plainness)
