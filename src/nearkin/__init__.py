@@ -8,6 +8,7 @@ from nearkin.errors import NearkinError as NearkinError
 if TYPE_CHECKING:
     from nearkin import plot as plot
     from nearkin.jobs.evaluation import evaluate as evaluate
+    from nearkin.jobs.imputing import impute as impute
     from nearkin.jobs.oddities import outliers as outliers
     from nearkin.jobs.pairing import pairs as pairs
     from nearkin.model import Model as Model
@@ -27,6 +28,7 @@ _HOMES = {
     "evaluate": "jobs.evaluation",
     "fit": "model",
     "load": "model",
+    "impute": "jobs.imputing",
     "outliers": "jobs.oddities",
     "pairs": "jobs.pairing",
     "distance": "search",

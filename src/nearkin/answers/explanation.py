@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.search import distance as between
 from nearkin.space import Array, Space
 from nearkin.space.base import as_shares
 from nearkin.tables import Table
@@ -44,10 +45,12 @@ class Explanation(Readable):
     _known: Table
     _asked: Table
     _row: int
+    _id: str | None = None
+    """The column that names rows."""
 
     @cached_property
     def neighbors(self) -> list[Neighbor]:
-        shares, columns = self._shares(), self._columns
+        shares, columns = self._shares(), self._features
         return [
             Neighbor(*vote, None if shares is None else dict(zip(columns, shares[place].tolist(), strict=True)))  # type: ignore[call-arg]
             for place, vote in enumerate(self.votes.iter_rows())
@@ -57,23 +60,27 @@ class Explanation(Readable):
         """`votes`, and a `share_COLUMN` for each column."""
         if (shares := self._shares()) is None:
             return self.votes
-        return self.votes.hstack(pl.DataFrame(shares, [f"share_{name}" for name in self._columns], orient="row"))
+        return self.votes.hstack(pl.DataFrame(shares, [f"share_{name}" for name in self._features], orient="row"))
 
     @cached_property
-    def _columns(self) -> list[str]:
-        counting = set(self._space.columns)
-        return [name for name in self._known.frame.columns if name in counting]
+    def _features(self) -> dict[str, list[str]]:
+        """What has a share, with its column or its two, in the table's order."""
+        columns, places = self._space.columns, {name: at for at, name in enumerate(self._known.frame.columns)}
+        features = {name: [columns[at] for at in own] for name, own in self._space.features.items()}
+        return dict(sorted(features.items(), key=lambda feature: places[feature[1][0]]))
 
     def _terms(self, rows: Array) -> Array | None:
         terms = self._space.terms(self._asked.frame[np.full(len(rows), self._row)], self._known.frame[rows])
-        places = {name: place for place, name in enumerate(self._space.columns)}
-        return None if terms is None else terms[:, [places[name] for name in self._columns]]
+        places = {name: place for place, name in enumerate(self._space.features)}
+        return None if terms is None else self._space.by_feature(terms)[:, [places[name] for name in self._features]]
 
     def _shares(self) -> Array | None:
         return None if (terms := self._terms(self.votes["row"].to_numpy())) is None else as_shares(terms)
 
     @property
     def headline(self) -> str:
+        if self.votes.is_empty():
+            return f"{self.target}: no answer, since no known row passes the filters."
         answer = f"{self.target}: {figure(self.prediction, 6)}"
         if self.confidence is not None:
             answer += f", with {percent(self.confidence)} of the vote"
@@ -84,6 +91,9 @@ class Explanation(Readable):
     def blocks(self, first_row: int = 0) -> Iterator[str | Grid]:
         """The explanation as paragraphs and tables. Rows count from `first_row`."""
         yield self.headline
+        if self.votes.is_empty():
+            return
+        names = self._known.cells[:, [self._id] if self._id else []]
         weights = self.votes["weight"].to_numpy()
         listed = len(weights)
         if listed > _MOST_LISTED:
@@ -91,9 +101,16 @@ class Explanation(Readable):
         votes, adjusted = self.votes.head(listed), bool(self.votes["adjustment"].to_numpy().any())
         yield Grid(
             f"{counted(len(weights), 'known row')} voted",
-            ["row", self.target, *["adjustment"] * adjusted, "distance", "vote"],
+            ["row", *names.columns, self.target, *["adjustment"] * adjusted, "distance", "vote"],
             [
-                [row + first_row, target, *[adjustment] * adjusted, distance, percent(weight)]
+                [
+                    row + first_row,
+                    *(cells[row] for cells in names),
+                    target,
+                    *[adjustment] * adjusted,
+                    distance,
+                    percent(weight),
+                ]
                 for row, distance, weight, target, adjustment in votes.iter_rows()
             ],
             self._tail(self.votes[listed:]),
@@ -101,7 +118,9 @@ class Explanation(Readable):
         compared = votes.head(listed if listed <= 5 else _MOST_COMPARED)
         terms = self._terms(compared["row"].to_numpy())
         for place, (row, distance, *_) in enumerate(compared.iter_rows()):
-            title = f"Row {row + first_row}, at distance {figure(distance)}"
+            title = (
+                f"Row {row + first_row}{''.join(f' ({cells[row]})' for cells in names)}, at distance {figure(distance)}"
+            )
             yield self._comparison(title, row, None if terms is None else terms[place])
         if self.warning:
             yield self.warning
@@ -118,13 +137,18 @@ class Explanation(Readable):
         return f"{text}: {', '.join(parts)}{', ...' if len(classes) > 4 else ''}"
 
     def _comparison(self, title: str, row: int, terms: Array | None) -> Grid:
-        asked, known = self._asked, self._known
-        order = np.arange(len(self._columns)) if terms is None else np.argsort(-terms, kind="stable")
+        asked, known, features = self._asked, self._known, list(self._features.items())
+        order = np.arange(len(features)) if terms is None else np.argsort(-terms, kind="stable")
         shown, rest, body = order[:_MOST_COLUMNS], order[_MOST_COLUMNS:], []
         for place in shown:
-            name = self._columns[place]
-            cells = [asked.cells[name][self._row], known.cells[name][row]]
-            body.append([name, *cells, _difference(asked.frame[name][self._row], known.frame[name][row])])
+            name, columns = features[place]
+            ours, theirs = (table.frame[at, columns].row(0) for table, at in ((asked, self._row), (known, row)))
+            cells = [table.cells[at, columns].row(0) for table, at in ((asked, self._row), (known, row))]
+            if len(columns) == 1:
+                body.append([name, cells[0][0], cells[1][0], _difference(ours[0], theirs[0])])
+            else:
+                apart = "gap" if None in ours + theirs else f"{figure(between(ours, theirs, 'haversine'))} km"
+                body.append([name, *(", ".join(figure(cell, 7) for cell in both) for both in cells), apart])
             if terms is not None:
                 body[-1] += [terms[place], percent(terms[place] / (terms.sum() or 1))]
         footer = f"and {counted(len(rest), 'more column')}" if len(rest) else ""

@@ -4,18 +4,20 @@ Rows that share a place (and a class) are searched and counted as one group, so 
 thousands of rows tied at every distance, costs no more than its distinct rows.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from nearkin.answers.sieve import Sieve
 from nearkin.search import identical_rows
 from nearkin.space import Array, Metric, Points
 
 TIE = 1e-9  # Distances or votes this close, relatively, are equal but for rounding.
 _BALLOTS_AT_ONCE = 2**20
+_NOBODY = 1e200  # The distance of a place that filters leave empty. It is finite, so that 0 times it is 0.
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,15 @@ class Ballots:
 
 class Voters:
     def __init__(
-        self, points: Points, targets: Targets, metric: Metric, threads: int, ranks: Array | None = None
+        self,
+        points: Points,
+        targets: Targets,
+        metric: Metric,
+        threads: int,
+        ranks: Array | None = None,
+        marks: Sequence[Array] = (),
     ) -> None:
-        """With `ranks`, rows are not grouped, and equal distances go by rank."""
+        """With `ranks`, rows are not grouped, and equal distances go by rank. Rows whose `marks` differ stay apart."""
         self.targets, self.trend, self._metric, self._ranked = targets, points.trend, metric, ranks is not None
         if ranks is not None:
             first = np.argsort(ranks)
@@ -113,8 +121,8 @@ class Voters:
             first = self._group = np.arange(len(points))
         else:
             first, self._group = identical_rows(points.vectors)
-            if targets.classes and len(first) < len(points):
-                keys = self._group * targets.classes + targets.values
+            for mark in [*[targets.values] * bool(targets.classes), *marks] * (len(first) < len(points)):
+                keys = self._group * (int(mark.max()) + 1) + mark
                 _, first, self._group = np.unique(keys, return_index=True, return_inverse=True)
         self.first = first
         """A row of each group."""
@@ -127,39 +135,46 @@ class Voters:
         self._steps = targets.values - self._origin[self._group]
         self._sums = [self._sum(targets.mass * term) for term in (self._steps, self._steps**2, self.trend)]
 
+    def tells_apart(self, marks: Sequence[Array]) -> bool:
+        return all((mark[self.first][self._group] == mark).all() for mark in marks)
+
     def _sum(self, values: Array) -> Array:
         return np.bincount(self._group, values)
 
-    def ballots(self, points: Points, k: float, selves: Array | None = None) -> Iterator[Ballots]:
+    def ballots(
+        self, points: Points, k: float, selves: Array | None = None, sieve: Sieve | None = None
+    ) -> Iterator[Ballots]:
         """Every group within the k-th place of each row, ties included, in batches and in no set order.
 
-        `selves` says which voter each row is, and that one is left out.
+        `selves` says which voter each row is, and that one is left out. A row that `sieve` leaves no voter is left
+        out too.
         """
+        sieve = (sieve or Sieve()).among(self.first)
         asked, width = np.arange(len(points)), int(np.ceil(k / max(1, self._copies.min()))) + 2
         while len(asked):
             width, unsettled = min(width, len(self._index)), []
             step = max(1, _BALLOTS_AT_ONCE // max(width, self.targets.classes))
             for start in range(0, len(asked), step):
-                ballots = self._search(points, asked[start : start + step], width, selves)
+                ballots = self._search(points, asked[start : start + step], width, selves, sieve)
                 settled = ballots.places_taken[:, -1] >= k * (1 - TIE)
                 if not self._ranked:
                     settled &= ballots.distances[:, -1] > ballots.edge(k)[:, 0] * (1 + TIE)
-                if width == len(self._index) or settled.all():
-                    yield ballots
-                    continue
+                settled |= (ballots.distances[:, -1] == _NOBODY) | (width == len(self._index))
                 unsettled.append(ballots.asked[~settled])
-                if settled.any():
-                    yield ballots.take(settled)
+                if (ready := settled & (ballots.places_taken[:, -1] > 0)).any():
+                    yield ballots if ready.all() else ballots.take(ready)
             asked, width = np.concatenate([asked[:0], *unsettled]), 3 * width
 
-    def _search(self, points: Points, asked: Array, width: int, selves: Array | None) -> Ballots:
+    def _search(self, points: Points, asked: Array, width: int, selves: Array | None, sieve: Sieve) -> Ballots:
         points = points.take(asked)
-        distances, groups = self._index.search(points.vectors, width)
-        distances = self._metric.reported(points, distances)
+        distances, groups = sieve.asking(asked).nearest(self._index, self._metric, points, width)
         copies, mass, blank = self._copies[groups], self._mass[groups], np.broadcast_to(0.0, groups.shape)
         sums = [] if self.targets.classes else [total[groups] for total in self._sums]
+        if sieve:
+            nobody = np.isinf(distances)
+            distances[nobody], copies[nobody], mass[nobody] = _NOBODY, 0, 0
         if selves is not None:
-            at = np.nonzero(groups == self._group[selves[asked], None])
+            at = np.nonzero((groups == self._group[selves[asked], None]) & (copies > 0))
             own = selves[asked[at[0]]]
             others, step = self._rows[groups[at]] > 1, self._steps[own]
             copies[at] = others * (copies[at] - self.targets.copies[own])

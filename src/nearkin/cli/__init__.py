@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 import nearkin
-from nearkin.cli import models, report, rows
+from nearkin.cli import jobs, models, report, rows
 from nearkin.cli.console import reporting, say
 from nearkin.errors import NearkinError
 
@@ -38,7 +38,18 @@ class _Commands(click.Group):
 @click.group(
     "nearkin",
     cls=_Commands,
-    commands=[rows.predict, rows.explain, rows.neighbors, models.fit, models.inspect, models.evaluate, report.report],
+    commands=[
+        rows.predict,
+        rows.explain,
+        rows.neighbors,
+        jobs.pairs,
+        jobs.impute,
+        jobs.outliers,
+        models.fit,
+        models.inspect,
+        models.evaluate,
+        report.report,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(nearkin.__version__, prog_name="nearkin")

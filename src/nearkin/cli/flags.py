@@ -60,17 +60,32 @@ def _flag(option: Field[Any]) -> Any:
     return click.option(f"--{option.name.replace('_', '-')}", default=None, help=option.metadata["help"], **settings)
 
 
-def options(*, without: tuple[str, ...] = ()) -> Any:
+def options(*, without: tuple[str, ...] = ()) -> Callable[[Command], Command]:
     """A flag for each option of a fit and of reading. One that is not given arrives as None."""
     return together(*(_flag(option) for option in fields(Options) + fields(ReadOptions) if option.name not in without))
 
 
+def take_filters(flags: dict[str, Any]) -> dict[str, Any]:
+    """Move the filters that were given out of `flags`."""
+    taken = {name: flags.pop(name) for name in ("where", "same", "different", "max_distance")}
+    return {name: value for name, value in taken.items() if value not in (None, ())}
+
+
 known = click.argument("known")
 target = click.option("--target", "-t", metavar="COLUMN", help="The column to predict.")
-new_rows = together(
+new_file = together(
     click.argument("new", required=False),
-    click.option("--set", "typed", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="Type a new row in."),
     click.option("--new-sheet", metavar="SHEET", help="The Excel sheet that holds the new rows."),
+)
+new_rows = together(
+    new_file,
+    click.option("--set", "typed", multiple=True, metavar="COLUMN=VALUE", callback=pairs, help="Type a new row in."),
+)
+filters = together(
+    click.option("--where", multiple=True, metavar="CONDITION", help="Only known rows with, say, 'price<300000'."),
+    click.option("--same", multiple=True, metavar="COLUMN,...", help="Only neighbours with the row's own value."),
+    click.option("--different", multiple=True, metavar="COLUMN,...", help="Only neighbours with another value."),
+    click.option("--max-distance", type=float, metavar="X", help="Only neighbours at most this far away."),
 )
 output = together(
     click.option("--output", "-o", metavar="FILE", help="Write .csv, .tsv, .xlsx, .parquet or .jsonl."),

@@ -26,6 +26,10 @@ class Output:
     def readable(self) -> bool:
         return self.path is None and (self.text or sys.stdout.isatty())
 
+    @property
+    def has_sheets(self) -> bool:
+        return self.path is not None and self.path.lower().endswith(".xlsx")
+
     def frame(
         self, frame: pl.DataFrame, own: Iterable[str] = (), sheets: dict[str, pl.DataFrame] | None = None
     ) -> None:
@@ -35,11 +39,16 @@ class Output:
         else:
             write(frame, self.path, inputs=self.inputs, sheets=sheets)
 
-    def report(self, blocks: Iterable[str | Grid], as_frame: Callable[[], pl.DataFrame]) -> None:
+    def report(
+        self,
+        blocks: Iterable[str | Grid],
+        as_frame: Callable[[], pl.DataFrame],
+        sheets: dict[str, pl.DataFrame] | None = None,
+    ) -> None:
         if self.readable:
             print(lines(blocks))
         else:
-            self.frame(as_frame())
+            self.frame(as_frame(), sheets=sheets)
 
 
 def counted_from_one(frame: pl.DataFrame, *names: str) -> pl.DataFrame:

@@ -6,15 +6,17 @@ import click
 
 from nearkin.cli import flags
 from nearkin.errors import NearkinError
+from nearkin.feedback import collecting, note
 
 _MOST_PROBABILITIES = 10
 _MOST_EXPLAINED = 10
+_MOST_WITH_COMPARABLES = 1000
 
 known_flag = click.option("--known", "of_known", is_flag=True, help="Answer for the known rows, each without itself.")
 
 
 @click.command()
-@flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.output, flags.options())
+@flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.filters, flags.output, flags.options())
 def predict(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, of_known: bool,
     output: str | None, text: bool, **options: Any,
@@ -27,24 +29,29 @@ def predict(
     from nearkin.cli.output import Output
     from nearkin.model.nearest import beside
 
-    out, coverage = Output(output, text, (known, new)), options.pop("coverage")
+    out, coverage, filters = Output(output, text, (known, new)), options.pop("coverage"), flags.take_filters(options)
     model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
     shares = model.task == "classify" and len(model.classes) <= _MOST_PROBABILITIES
     if table is not None:
         _refuse_known(of_known)
-        answers = model.predict(table, coverage=coverage, probabilities=shares)
-    else:
-        rows = _own_rows(model, of_known or new is not None)
-        table = model.request.table.take(rows)
-        answers = model.predict(coverage=coverage, probabilities=shares, rows=rows)
-    both = beside(answers, table.shown(output))
-    own = both.columns[answers.width :]
-    out.frame(both[:, own + answers.columns], own)
+    rows = _own_rows(model, of_known or new is not None) if table is None else None
+    answers = model.predict(table, coverage=coverage, probabilities=shares, rows=rows, **filters)
+    asked = model.request.table.take(rows) if table is None else table
+    both = beside(answers, asked.shown(output))
+    own, sheets = both.columns[answers.width :], None
+    if out.has_sheets:
+        if len(asked) > _MOST_WITH_COMPARABLES:
+            note(f"The sheet of comparables covers the first {_MOST_WITH_COMPARABLES:,} rows.", warn=True)
+        first = range(min(len(asked), _MOST_WITH_COMPARABLES))
+        with collecting(mute=True):
+            explanations = model.explain(table, rows=first if rows is None else rows[: len(first)], **filters)
+        sheets = _comparables(model, asked, list(enumerate(explanations)), output)
+    out.frame(both[:, own + answers.columns], own, sheets)
 
 
 @click.command()
 @click.option("--row", type=click.IntRange(min=1), metavar="N", help="Only this row of NEW, or else of KNOWN.")
-@flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.output, flags.options())
+@flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.filters, flags.output, flags.options())
 def explain(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, of_known: bool,
     row: int | None, output: str | None, text: bool, **options: Any,
@@ -54,9 +61,9 @@ def explain(
 
     from nearkin.cli.inputs import open_model, open_rows
     from nearkin.cli.output import Output, counted_from_one
-    from nearkin.model.nearest import beside
+    from nearkin.model.nearest import beside, with_names
 
-    out = Output(output, text, (known, new))
+    out, filters = Output(output, text, (known, new)), flags.take_filters(options)
     model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
     asked = model.request.table if table is None else table
     if (row or 1) > len(asked):
@@ -65,7 +72,7 @@ def explain(
         _refuse_known(of_known)
     rows = [row - 1] if row else _own_rows(model, of_known or new is not None) if table is None else range(len(table))
     shown = rows[:_MOST_EXPLAINED] if out.readable else rows
-    explained = list(zip(shown, model.explain(table, rows=shown), strict=True))
+    explained = list(zip(shown, model.explain(table, rows=shown, **filters), strict=True))
 
     def blocks() -> Any:
         for number, explanation in explained:
@@ -77,16 +84,25 @@ def explain(
 
     def votes(number: int, explanation: Any) -> pl.DataFrame:
         frame = explanation.to_frame()
+        frame = frame if len(frame) else frame.clear(1)  # A row without voters still has its line.
         return beside(
             pl.DataFrame({"query": [number], "prediction": [explanation.prediction]})[[0] * len(frame)], frame
         )
 
-    out.report(blocks(), lambda: counted_from_one(pl.concat(votes(*each) for each in explained), "query", "row"))
+    def all_votes() -> pl.DataFrame:
+        found = pl.concat((votes(*each) for each in explained), how="vertical_relaxed")
+        if (name := model.request.options.id) is not None:
+            found = with_names(found, name, asked.shown(output))
+            found = beside(found, model.request.table.shown(output)[name].gather(found["row"]).to_frame())
+        return counted_from_one(found, "query", "row")
+
+    out.report(blocks(), all_votes, _comparables(model, asked, explained, output) if out.has_sheets else None)
 
 
 @click.command()
 @click.option("--k", type=click.IntRange(min=1), metavar="N", help="How many to list for each row. Default: 5.")
-@flags.together(flags.known, flags.target, flags.new_rows, flags.output, flags.options(without=("k", "coverage")))
+@flags.together(flags.known, flags.target, flags.new_rows, flags.filters, flags.output)
+@flags.options(without=("k", "coverage"))
 def neighbors(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, k: int | None,
     output: str | None, text: bool, **options: Any,
@@ -97,13 +113,32 @@ def neighbors(
     """
     from nearkin.cli.inputs import open_model, open_rows
     from nearkin.cli.output import Output, counted_from_one
-    from nearkin.model.nearest import beside
+    from nearkin.model.filters import Filters
+    from nearkin.model.nearest import beside, with_names
 
-    out = Output(output, text, (known, new))
+    out, filters = Output(output, text, (known, new)), flags.take_filters(options)
     model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
-    found = model.finder.nearest(table, k)
-    both = beside(counted_from_one(found, "query", "row"), model.request.table.shown(output)[found["row"]])
+    found, cells = model.finder.nearest(table, k, Filters(**filters)), model.request.table.shown(output)
+    found = with_names(found, model.request.options.id, cells if table is None else table.shown(output))
+    both = beside(counted_from_one(found, "query", "row"), cells[found["row"]])
     out.frame(both, both.columns[found.width :])
+
+
+def _comparables(model: Any, asked: Any, explained: list[tuple[int, Any]], output: str | None) -> dict[str, Any]:
+    """A sheet of the known rows that voted, whole, each after its `query`: a row of `asked`."""
+    import polars as pl
+
+    from nearkin.cli.output import counted_from_one
+    from nearkin.model.nearest import beside, with_names
+
+    if not explained:
+        return {}
+    votes = pl.concat(each.votes.select(pl.lit(row, pl.Int64).alias("query"), pl.all()) for row, each in explained)
+    votes = votes.drop("target", *["adjustment"] * (model.task == "classify"))
+    votes = with_names(votes, model.request.options.id, asked.shown(output))
+    return {
+        "comparables": beside(counted_from_one(votes, "query", "row"), model.request.table.shown(output)[votes["row"]])
+    }
 
 
 def _own_rows(model: Any, of_known: bool) -> list[int]:

@@ -141,4 +141,4 @@ class _Crowd:
         if terms is None:
             return pl.repeat(None, len(odd), dtype=pl.String, eager=True)
         totals = [np.bincount(place[near.owners[own]], near.weights[own] * term, len(odd)) for term in terms.T]
-        return largest(as_shares(np.column_stack(totals)), self.setting.names, 3)
+        return largest(as_shares(np.column_stack(totals)), list(self.setting.space.features), 3)

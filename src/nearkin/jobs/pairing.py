@@ -1,11 +1,13 @@
 """The most similar rows of one table, or of two."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
+from nearkin.answers.sieve import Sieve
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
 from nearkin.jobs.reasons import largest
@@ -14,7 +16,6 @@ from nearkin.model import Model
 from nearkin.model.filters import Filters
 from nearkin.model.nearest import beside
 from nearkin.model.request import Request
-from nearkin.model.sieve import Sieve
 from nearkin.options import count
 from nearkin.search import Pairs
 from nearkin.search.asking import Found
@@ -22,7 +23,7 @@ from nearkin.search.closest import closest_pairs
 from nearkin.space import Array, FixedSpace, Metric, Points
 from nearkin.space.base import as_shares
 from nearkin.tables import Table
-from nearkin.wording import counted, listed
+from nearkin.wording import Grid, counted, figure, listed
 
 _MOST_PAIRS = 10_000_000
 _MOST_DIFFERENCES = 5
@@ -90,6 +91,23 @@ class Pairing:
             if name in frame
         )
         return beside(found, *cells)
+
+    def blocks(self, most: int, *, groups: bool) -> Iterator[str | Grid]:
+        """The first pairs for reading, with rows counted from 1 and a star at each cell that differs."""
+        first, second = self.request.table, self.second
+        names = sorted((n for n in first.formats if n in second.formats), key=lambda n: n != self.request.options.id)
+        numbers = self.groups() if groups else None
+        for place, (one, other, distance, _) in enumerate(self.pairs.head(most).iter_rows()):
+            cells = [(name, first.cells[name][one], second.cells[name][other]) for name in names]
+            yield Grid(
+                f"Distance {figure(distance)}" + ("" if numbers is None else f", group {numbers[place]}"),
+                ["", "column", f"row {one + 1}", f"row {other + 1}"],
+                [["*" * (ours != theirs), name, ours, theirs] for name, ours, theirs in cells],
+            )
+        if self.pairs.is_empty():
+            yield "There are no such pairs."
+        if len(self.pairs) > most:
+            yield f"These are the first {most} of {len(self.pairs):,} pairs. -o FILE writes them all."
 
     def groups(self) -> pl.Series:
         """Numbered from 1, in order of their closest pairs."""
@@ -183,8 +201,8 @@ def _differences(setting: Setting, first: Placed, ours: Array, second: Placed, t
     for start in range(0, len(ours), step):
         one, other = ours[start : start + step], theirs[start : start + step]
         if (terms := setting.terms(second, other, first, one)) is None:
-            terms = np.zeros((len(one), len(space.columns)))
+            terms = np.zeros((len(one), len(space.features)))
         differ = [first.frame[name][one].ne_missing(second.frame[name][other]) for name in space.columns]
-        shown = (terms > 0) | (np.column_stack(differ) & ~np.isin(space.columns, list(space.joint.values())))
-        parts.append(largest(as_shares(terms), setting.names, _MOST_DIFFERENCES, shown))
+        shown = (terms > 0) | (space.by_feature(np.column_stack(differ)) > 0)
+        parts.append(largest(as_shares(terms), list(space.features), _MOST_DIFFERENCES, shown))
     return pl.concat(parts)

@@ -10,7 +10,6 @@ from nearkin.model.model import Model, request_for
 from nearkin.model.request import Request
 from nearkin.options import Options
 from nearkin.space import Array, FixedSpace, Metric, Points, Space
-from nearkin.space.places import joint_name
 from nearkin.tables import Table
 from nearkin.threads import usable
 
@@ -39,14 +38,8 @@ class Setting:
     def threads(self) -> int:
         return usable(self.request.options.threads)
 
-    @property
-    def names(self) -> list[str]:
-        """What each of the space's terms is called."""
-        joint = self.space.joint
-        return [joint_name(name, joint[name]) if name in joint else name for name in self.space.columns]
-
     def terms(self, first: "Placed", ours: Array, second: "Placed", theirs: Array) -> Array | None:
-        """Each column's term of the distance between some rows and as many known rows."""
+        """Each feature's term of the distance between some rows and as many known rows."""
         parts = [np.zeros((0, len(self.space.columns)))]
         step = max(64, _COORDINATES_AT_ONCE // min(first.points.vectors.shape[1], 1024))
         for start in range(0, len(ours), step):
@@ -58,7 +51,7 @@ class Setting:
             if terms is None:
                 return None
             parts.append(terms)
-        return np.concatenate(parts)
+        return self.space.by_feature(np.concatenate(parts))
 
 
 @dataclass(frozen=True)

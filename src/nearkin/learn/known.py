@@ -1,5 +1,6 @@
 """The known rows, as learning sees them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,5 +25,5 @@ class Known:
     def take(self, rows: Any) -> "Known":
         return Known(self.frame[rows], self.targets.take(rows), self.rows[rows])
 
-    def voters(self, points: Points, metric: Metric, ties: str, threads: int) -> Voters:
-        return Voters(points, self.targets, metric, threads, self.rows if ties == "first" else None)
+    def voters(self, points: Points, metric: Metric, ties: str, threads: int, marks: Sequence[Array] = ()) -> Voters:
+        return Voters(points, self.targets, metric, threads, self.rows if ties == "first" else None, marks)

@@ -99,7 +99,7 @@ class Learner:
         """One without each fold, and the unit in which they measured the target."""
         targets, unit = self._sample.targets, 0.0
         if not targets.classes:
-            values, unit = _standardised(targets.values)
+            values, unit = standardised(targets.values, targets.values)
             targets = replace(targets, values=values)
         without = [np.flatnonzero(np.arange(self._learned_rows) % FOLDS != fold) for fold in range(FOLDS)]
         with progress("Learning the distance", sum(steps_for(len(rows), len(layout)) for rows in without)) as advance:
@@ -117,9 +117,10 @@ class Learner:
         return Trial.of((ballots for fold in folds for ballots in fold), self._few.known.targets)
 
 
-def _standardised(values: Array) -> tuple[Array, float]:
-    """With the unit. A few wild targets are reined in, or their errors would be all that is learned."""
-    low, high = np.quantile(values, [0.005, 0.995])
-    values = values.clip(2 * low - high, 2 * high - low) if high > low else values
-    unit = float(values.std()) or 1
-    return rounded((values - values.mean()) / unit, 2**-10).astype(np.float32), unit
+def standardised(values: Array, by: Array) -> tuple[Array, float]:
+    """On the scale of `by`, with the unit. A few wild values are reined in, or they would be all that is learned."""
+    low, high = np.quantile(by, [0.005, 0.995])
+    if high > low:
+        values, by = (each.clip(2 * low - high, 2 * high - low) for each in (values, by))
+    unit = float(by.std()) if np.ptp(by) else 1
+    return rounded((values - by.mean()) / unit, 2**-10).astype(np.float32), unit

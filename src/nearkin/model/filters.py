@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.answers.sieve import Match, Sieve
 from nearkin.errors import NearkinError, suggest
 from nearkin.feedback import collecting
 from nearkin.model.request import resolved
-from nearkin.model.sieve import Match, Sieve
 from nearkin.space import Array, Column
 from nearkin.tables import Table, load_table, match_levels
 

@@ -14,9 +14,10 @@ from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 from nearkin.model import saving
 from nearkin.model.adding import with_rows
+from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit, described, fitted
 from nearkin.model.inspection import Inspection
-from nearkin.model.nearest import Finder, beside
+from nearkin.model.nearest import Finder, beside, with_names
 from nearkin.model.polling import Pollster
 from nearkin.model.request import Request, is_path
 from nearkin.options import check_coverage
@@ -61,7 +62,8 @@ class Model:
     """Known rows, a distance between rows, and a rule of voting. Make one with `fit` or `load`.
 
     Methods take new rows as any table, or one row as a dict. With none, they answer for the model's own table, each
-    row without itself. `rows` picks some by number.
+    row without itself. `rows` picks some by number. `filters` are `where`, `same`, `different` and `max_distance`, as
+    in `nearkin.model.filters.Filters`.
     """
 
     def __init__(self, request: Request, decided: Fit, notes: list[str], pollster: Pollster | None = None) -> None:
@@ -110,38 +112,44 @@ class Model:
         rows: Sequence[int] | None = None,
         coverage: float | None = None,
         probabilities: bool = False,
+        **filters: Any,
     ) -> Any:
         """`prediction`; `confidence`, or `low` and `high`; `unusual`; and on request each `probability_LABEL`."""
         if coverage is not None:
             check_coverage(coverage)
         model, table = self.asked(new)
-        answers = model.pollster.answers(table, self._numbered(rows, table), coverage, shares=probabilities)
+        answers = model.pollster.answers(
+            table, self._numbered(rows, table), coverage, shares=probabilities, filters=Filters.of(filters)
+        )
         if model.task == "classify":
             labels = model.pollster.target.labels(model.request.table)
-            columns = {"prediction": labels[answers.values], "confidence": answers.confidence}
+            columns = {
+                "prediction": labels.gather(pl.Series(answers.values).replace(-1, None)),
+                "confidence": answers.confidence,
+            }
         else:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual
         if probabilities:
             columns |= model._by_class(answers.shares, "probability_")
-        return self._give_back(pl.DataFrame(columns), new, table, keep_index=rows is None)
+        return self._give_back(pl.DataFrame(columns, nan_to_null=True), new, table, keep_index=rows is None)
 
-    def probabilities(self, new: Any = None) -> Any:
+    def probabilities(self, new: Any = None, **filters: Any) -> Any:
         """Each class's share of the vote, in a column named for its label."""
         if self.task != "classify":
             raise NearkinError(f'{self.target!r} is predicted as an amount. For classes, fit with task="classify".')
         model, table = self.asked(new)
-        shares = model.pollster.answers(table, shares=True).shares
-        return self._give_back(pl.DataFrame(model._by_class(shares)), new, table)
+        shares = model.pollster.answers(table, shares=True, filters=Filters.of(filters)).shares
+        return self._give_back(pl.DataFrame(model._by_class(shares), nan_to_null=True), new, table)
 
     def _by_class(self, shares: Any, prefix: str = "") -> dict[str, Any]:
         codes = self.pollster.target.in_label_order(self.request.table)
         return {f"{prefix}{label}": shares[:, code] for label, code in zip(self.classes, codes, strict=True)}
 
-    def explain(self, new: Any = None, *, rows: Sequence[int] | None = None) -> list[Explanation]:
+    def explain(self, new: Any = None, *, rows: Sequence[int] | None = None, **filters: Any) -> list[Explanation]:
         """For each row: the known rows that voted, and each column's share."""
         model, table = self.asked(new)
-        return model.pollster.explanations(table, self._numbered(rows, table))
+        return model.pollster.explanations(table, self._numbered(rows, table), Filters.of(filters))
 
     def _numbered(self, rows: Sequence[int] | None, table: Table | None) -> Array | None:
         if rows is None:
@@ -151,11 +159,12 @@ class Model:
             raise NearkinError(f"There is no row {outside[0]}: there are {counted(size, 'row')}, counted from 0.")
         return wanted
 
-    def neighbors(self, new: Any = None, k: int | None = None) -> Any:
+    def neighbors(self, new: Any = None, k: int | None = None, **filters: Any) -> Any:
         """The `k` nearest known rows (five unless given): `query`, `rank`, `row`, `distance`, then the row's own."""
         model, table = self.asked(new)
-        found, known = model.finder.nearest(table, k), self.request.table
-        own = known.frame if self.request.from_file else known.cells
+        found, own = model.finder.nearest(table, k, Filters.of(filters)), self.request.own
+        asked = own if table is None else table.frame if self.request.from_file else table.cells
+        found = with_names(found, self.request.options.id, asked)
         return self._give_back(beside(found, own[found["row"]]), new, table, keep_index=False)
 
     def transform(self, new: Any = None) -> Any:

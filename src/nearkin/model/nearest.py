@@ -6,6 +6,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
+from nearkin.feedback import note
+from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
 from nearkin.options import count
@@ -31,27 +33,42 @@ class Finder:
             space.encode(self._request.table.frame[self.rows], self._threads).vectors, self._threads
         )
 
-    def nearest(self, new: Table | None, k: int | None) -> pl.DataFrame:
-        """`query`, `rank` (from 1), `row` and `distance`."""
+    def nearest(self, new: Table | None, k: int | None, filters: Filters | None = None) -> pl.DataFrame:
+        """`query`, `rank` (from 1), `row` and `distance`. Filters may leave a query fewer than `k` rows, or none."""
         available, asked_for = len(self.rows) - (new is None), self._request.options.k
         k = count("k", k) if k is not None else max(1, min(5, available)) if asked_for == "auto" else int(asked_for)
-        if k > available:
+        table, space = self._request.table, self._fit.space
+        sieve = (filters or Filters()).sieve(table, new).among(self.rows)
+        if k > available and not sieve:
             raise NearkinError(f"k is {k}, but a row has only {counted(available, 'known row')} to be near.")
         if new is None:
-            queries, (distances, found) = self.rows, self.index.search(k=k)
+            queries, frame, sieve = self.rows, table.frame[self.rows], sieve.asking(self.rows)
         else:
-            points = self._fit.space.encode(new.frame, self._threads)
-            queries, (distances, found) = np.arange(len(new)), self.index.search(points.vectors, k)
-            distances = self._fit.space.metric.reported(points, distances)
-        ranks = np.tile(np.arange(1, k + 1), len(queries))
+            queries, frame = np.arange(len(new)), new.frame
+        points, width = space.encode(frame, self._threads), min(k + (new is None), len(self.rows))
+        distances, found = sieve.nearest(self.index, space.metric, points, width)
+        found, listed = self.rows[found], np.isfinite(distances)
+        if new is None:
+            listed &= found != queries[:, None]
+        ranks = np.cumsum(listed, axis=1)
+        if short := int((ranks[:, -1] < k).sum()):
+            none = int((ranks[:, -1] == 0).sum())
+            note(
+                f"The filters leave {counted(short, 'row')} under {counted(k, 'neighbour')}, {none:,} with none.",
+                warn=none > 0,
+            )
+        listed &= ranks <= k
+        asked = np.repeat(queries, listed.sum(axis=1))
         return pl.DataFrame(
-            {
-                "query": np.repeat(queries, k),
-                "rank": ranks,
-                "row": self.rows[found].ravel(),
-                "distance": distances.ravel(),
-            }
+            {"query": asked, "rank": ranks[listed], "row": found[listed], "distance": distances[listed]}
         )
+
+
+def with_names(found: pl.DataFrame, name: str | None, asked: pl.DataFrame) -> pl.DataFrame:
+    """With each query's own `id` cell, where there is one."""
+    if name is None or name not in asked:
+        return found
+    return beside(found, asked[name][found["query"]].to_frame(f"query_{name}"))
 
 
 def beside(*frames: pl.DataFrame) -> pl.DataFrame:

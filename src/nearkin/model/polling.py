@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +10,18 @@ import polars as pl
 
 from nearkin.answers import Rule, Vote, Voters
 from nearkin.answers.explanation import Explanation
+from nearkin.answers.sieve import Sieve
+from nearkin.answers.voters import TIE
 from nearkin.errors import NearkinError
-from nearkin.feedback import progress
+from nearkin.feedback import note, progress
 from nearkin.learn import Known
+from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
 from nearkin.space import Array, Space
 from nearkin.tables import Table
 from nearkin.threads import usable
+from nearkin.wording import counted
 
 _ROWS_AT_ONCE = 65_536
 
@@ -34,7 +38,7 @@ class Poll(NamedTuple):
 @dataclass(frozen=True)
 class Answers:
     values: Array
-    """Amounts, or class codes."""
+    """Amounts, or class codes. Where filters left no voter, these and the rest are NaN, or -1 for a code."""
     confidence: Array
     low: Array
     high: Array
@@ -54,50 +58,71 @@ class Pollster:
     def _known(self) -> Known:
         return self._fit.known(self._request)
 
-    def _voters_in(self, space: Space) -> Voters:
-        if space is self._fit.space and self._voters:
+    def _voters_in(self, space: Space, sieve: Sieve) -> Voters:
+        if space is self._fit.space and self._voters and self._voters.tells_apart(sieve.marks):
             return self._voters
         points = space.encode(self._known.frame, self._threads)
-        voters = self._known.voters(points, space.metric, self.choice.rule.ties, self._threads)
-        if space is self._fit.space:
+        voters = self._known.voters(points, space.metric, self.choice.rule.ties, self._threads, sieve.marks)
+        if space is self._fit.space and not sieve.marks:
             self._voters = voters
         return voters
 
-    def polls(self, new: Table | None, only: Array | None = None, rule: Rule | None = None) -> Iterator[Poll]:
-        """Without `new`, for the table itself. A known row is then answered in a space that did not learn from it."""
+    def polls(
+        self, new: Table | None, only: Array | None = None, rule: Rule | None = None, filters: Filters | None = None
+    ) -> Iterator[Poll]:
+        """Without `new`, for the table itself. A known row is then answered in a space that did not learn from it.
+
+        There is no poll for a row that `filters` leave no voter.
+        """
         table, rule = self._request.table if new is None else new, rule or self.choice.rule
         wanted = np.arange(len(table)) if only is None else np.unique(only)
+        sieve = (filters or Filters()).sieve(self._request.table, new).among(self._fit.rows)
+        unanswered, short = len(wanted), 0
         with progress("Voting", len(wanted)) as advance:
-            for space, voters, rows, selves in self._sets(new, wanted):
+            for space, rows, selves in self._sets(new, wanted):
+                voters, order = self._voters_in(space, sieve), sieve.asking(rows).order(len(rows))
                 for start in range(0, len(rows), _ROWS_AT_ONCE):
-                    part = slice(start, start + _ROWS_AT_ONCE)
+                    part = order[start : start + _ROWS_AT_ONCE]
                     points = space.encode(table.frame[rows[part]], self._threads)
-                    for ballots in voters.ballots(points, rule.k, None if selves is None else selves[part]):
+                    own = None if selves is None else selves[part]
+                    for ballots in voters.ballots(points, rule.k, own, sieve.asking(rows[part])):
                         yield Poll(
                             rows[part][ballots.asked], Vote(ballots, rule, voters.targets.classes), voters, space
                         )
                         advance(len(ballots.asked))
+                        unanswered -= len(ballots.asked)
+                        short += int((ballots.places_taken[:, -1] < rule.k * (1 - TIE)).sum())
+        if sieve and short:
+            note(f"The filters leave {counted(short, 'row')} with fewer than {rule.k} voters.", warn=True)
+        if unanswered:
+            note(f"The filters leave {counted(unanswered, 'row')} with no voter, and so with no answer.", warn=True)
 
-    def _sets(self, new: Table | None, wanted: Array) -> Iterator[tuple[Space, Voters, Array, Array | None]]:
+    def _sets(self, new: Table | None, wanted: Array) -> Iterator[tuple[Space, Array, Array | None]]:
         space, known = self._fit.space, self._fit.rows
         if len(others := wanted if new is not None else wanted[~np.isin(wanted, known)]):
-            yield space, self._voters_in(space), others, None
+            yield space, others, None
         if len(others) == len(wanted):
             return
         if len(known) == 1:
             raise NearkinError("There is only one known row, so no other row can answer for it.")
         for fold_space, selves in self.choice.folds(space, len(known)):
             if len(selves := selves[np.isin(known[selves], wanted)]):
-                yield fold_space, self._voters_in(fold_space), known[selves], selves
+                yield fold_space, known[selves], selves
 
     def answers(
-        self, new: Table | None, only: Array | None = None, coverage: float | None = None, *, shares: bool = False
+        self,
+        new: Table | None,
+        only: Array | None = None,
+        coverage: float | None = None,
+        *,
+        shares: bool = False,
+        filters: Filters | None = None,
     ) -> Answers:
         rows, classes = len(self._request.table if new is None else new), len(self.target.examples)
-        confidence, low, high = np.empty((3, rows))
-        values, unusual = np.empty(rows, int if classes else float), np.empty(rows, bool)
-        tallies = np.empty((rows, classes if shares else 0))
-        for asked, vote, _, _ in self.polls(new, only):
+        confidence, low, high = np.full((3, rows), np.nan)
+        values, unusual = np.full(rows, -1 if classes else np.nan), np.ones(rows, bool)
+        tallies = np.full((rows, classes if shares else 0), np.nan)
+        for asked, vote, _, _ in self.polls(new, only, filters=filters):
             values[asked], unusual[asked] = vote.answers, self.choice.trust.unusual(vote)
             if classes:
                 confidence[asked], tallies[asked] = vote.confidence, vote.shares[:, : tallies.shape[1]]
@@ -107,10 +132,18 @@ class Pollster:
             *(part if only is None else part[only] for part in (values, confidence, low, high, unusual, tallies))
         )
 
-    def explanations(self, new: Table | None, only: Array | None) -> list[Explanation]:
+    def explanations(self, new: Table | None, only: Array | None, filters: Filters | None = None) -> list[Explanation]:
         table, explanations = self._request.table, {}
         labels = self.target.labels(table)
-        for asked, vote, voters, space in self.polls(new, only):
+        about = partial(
+            Explanation,
+            target=self.target.name,
+            warning=self._fit.warning,
+            _known=table,
+            _asked=table if new is None else new,
+            _id=self._request.options.id,
+        )
+        for asked, vote, voters, space in self.polls(new, only, filters=filters):
             unusual = self.choice.trust.unusual(vote)
             if not vote.classes:
                 low, high = self.choice.trust.interval(vote, self._request.options.coverage)
@@ -126,17 +159,23 @@ class Pollster:
                         "adjustment": adjust * gaps + 0.0,
                     }
                 )
-                explanations[row] = Explanation(
+                explanations[row] = about(
                     labels[int(vote.winners[place])] if vote.classes else float(vote.means[place]),
                     float(vote.confidence[place]) if vote.classes else None,
                     None if vote.classes else (float(low[place]), float(high[place])),
                     bool(unusual[place]),
                     votes.sort("distance", "row"),
-                    self.target.name,
-                    self._fit.warning,
-                    space,
-                    table,
-                    table if new is None else new,
-                    row,
+                    _space=space,
+                    _row=row,
                 )
-        return [explanations[row] for row in (range(len(explanations)) if only is None else only.tolist())]
+        kind = labels.dtype if len(labels) else pl.Float64
+        types = {
+            "row": pl.Int64,
+            "distance": pl.Float64,
+            "weight": pl.Float64,
+            "target": kind,
+            "adjustment": pl.Float64,
+        }
+        nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=self._fit.space)
+        rows = range(len(table if new is None else new)) if only is None else only.tolist()
+        return [explanations.get(row) or nobody(_row=row) for row in rows]

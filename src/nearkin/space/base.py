@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.errors import NearkinError
 from nearkin.search import Index, Neighbors
 from nearkin.space.columns import Array as Array
-from nearkin.space.columns import Column
+from nearkin.space.columns import Column, joint_name, places_among
 
 
 @dataclass(frozen=True)
@@ -79,9 +79,18 @@ class Space(ABC):
         return [column.name for column in self.sources]
 
     @property
-    def joint(self) -> dict[str, str]:
-        """Each latitude's longitude, where the two have one term, which is in the latitude's place."""
-        return {}
+    def features(self) -> dict[str, list[int]]:
+        """What has a share of a distance, with its places in `columns`: a column, or a latitude and its longitude."""
+        places = {name: [place] for place, name in enumerate(self.columns)}
+        for latitude, longitude in places_among(self.sources).items():
+            places[joint_name(latitude, longitude.name)] = places.pop(latitude) + places.pop(longitude.name)
+        return places
+
+    def by_feature(self, terms: Array) -> Array:
+        """Columns' terms, summed for each of the `features`."""
+        if len(features := self.features) == terms.shape[1]:
+            return terms
+        return np.column_stack([terms[:, places].sum(axis=1) for places in features.values()])
 
     @property
     @abstractmethod

@@ -1,5 +1,6 @@
 """A column that counts, and its cells as plain numbers."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -84,3 +85,26 @@ def spelled(cells: pl.Series) -> pl.Series:
     """Cells of any type as text, with 3 and 3.0 alike."""
     text = cells.cast(pl.String)
     return text.str.strip_suffix(".0") if cells.dtype.is_float() else text
+
+
+def joint_name(latitude: str, longitude: str) -> str:
+    return f"{latitude}, {longitude}"
+
+
+def places_among(columns: Sequence[Column]) -> dict[str, Column]:
+    """Each latitude's longitude. Several places are told apart by the rest of their names, as in `pickup_lat`."""
+    latitudes, longitudes = (
+        sorted((column for column in columns if column.kind == kind), key=lambda c: (stem(c.name), c.name))
+        for kind in ("latitude", "longitude")
+    )
+    if len(latitudes) != len(longitudes):
+        lone = max(latitudes, longitudes, key=len)[-1]
+        raise NearkinError(
+            f"Column {lone.name!r} is a {lone.kind}, but a place needs both a latitude and a longitude. "
+            "Name the other with --kinds (kinds=)."
+        )
+    return {latitude.name: longitude for latitude, longitude in zip(latitudes, longitudes, strict=True)}
+
+
+def stem(name: str) -> str:
+    return re.sub(r"(?i)lat(itude)?|lon(g(itude)?)?|lng", "", name).lower()

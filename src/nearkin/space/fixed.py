@@ -8,11 +8,11 @@ import numpy as np
 import polars as pl
 
 from nearkin.space.base import Array, Metric, Points, Space, column_terms
-from nearkin.space.columns import Column
+from nearkin.space.columns import Column, places_among
 from nearkin.space.gower import Gower, Ranged
 from nearkin.space.parts import Block, OneHot
 from nearkin.space.parts import Scaled as Scaled
-from nearkin.space.places import Kilometres, Partner, Place, places_among
+from nearkin.space.places import Kilometres, Partner, Place
 from nearkin.space.text import Grams, text_width
 from nearkin.threads import in_threads
 
@@ -35,7 +35,7 @@ class FixedSpace(Space):
         if metric.name == "gower":
             ranged = [Ranged.fit(column, frame) for column in columns]
             return cls(ranged, "range", Gower.of(ranged))
-        if is_one_place(columns) and metric.name in ("euclidean", "haversine"):
+        if is_one_place(columns) and metric.name in ("euclidean", "haversine", "kilometres"):
             columns, scale, metric = [replace(column, weight=1.0) for column in columns], "none", Kilometres()
         metric.check()
         places = places_among(columns)
@@ -59,10 +59,6 @@ class FixedSpace(Space):
     @property
     def coordinates(self) -> list[tuple[str | None, str]]:
         return [(part.column.name, name) for part in self.parts for name in part.names]
-
-    @property
-    def joint(self) -> dict[str, str]:
-        return {part.column.name: part.longitude.name for part in self.parts if isinstance(part, Place)}
 
     @property
     def widths(self) -> list[int]:
@@ -109,7 +105,11 @@ class FixedSpace(Space):
         """`terms`, for rows that are placed already."""
         if isinstance(self.metric, Gower):
             return self.metric.terms(first.vectors, second.vectors)
-        return column_terms(first, second, self.widths, self.metric)
+        terms = column_terms(first, second, self.widths, self.metric)
+        for places in self.features.values():
+            if terms is not None and len(places) > 1:  # A place's two columns have half of its term each.
+                terms[:, places] = terms[:, places[:1]] / 2
+        return terms
 
     def widened(self, frame: pl.DataFrame) -> Self:
         return replace(self, parts=[part.widened(frame) for part in self.parts])

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
-from nearkin.space.columns import DEGREES, Column, spelled
-from nearkin.space.places import places_among, stem
+from nearkin.space.columns import DEGREES, Column, places_among, spelled, stem
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "number", "code", "index", "idx"}
 _ID_NAMES = {"order", "row", "rowid", "rownames", "instant", "serial", "unnamed 0", "sku", "isbn", "name", ""}
@@ -58,7 +57,7 @@ def choose_columns(
             continue
         elif _is_constant(cells) and not constants:
             left_out[name] = "constant"
-        elif not named and kind is None and (reason := _uninformative(cells.drop_nulls())):
+        elif not named and kind is None and (reason := _uninformative(cells.drop_nulls(), len(cells))):
             left_out[name] = reason
     if len(left_out) == len(columns):
         # A guess may not leave nothing to measure: x = 1 to 100 alone is a number, and one known row is all constant.
@@ -121,7 +120,7 @@ def _is_text(cells: pl.Series, named: bool, textbook: bool) -> bool:
     if not named and _is_serial(levels, len(cells)):
         return False
     if textbook:
-        return _uninformative(cells) is not None
+        return _uninformative(cells, len(cells)) is not None
     return len(levels) > min(_MANY_LEVELS, len(cells) / 2)
 
 
@@ -143,7 +142,7 @@ def _is_constant(cells: pl.Series) -> bool:
     return not cells.null_count() and bool((cells == cells[0]).all())
 
 
-def _uninformative(cells: pl.Series) -> str | None:
+def _uninformative(cells: pl.Series, rows: int) -> str | None:
     """Why a column that varies still says nothing about which rows are alike."""
     if cells.dtype == pl.String:
         distinct = cells.n_unique() / len(cells)
@@ -160,7 +159,7 @@ def _uninformative(cells: pl.Series) -> str | None:
         unique = np.unique(values)
         if len(unique) >= _NEARLY_UNIQUE * len(values) and (unique == np.floor(unique)).all():
             has_run = len(unique) >= _RUN and (unique[_RUN - 1 :] - unique[: 1 - _RUN] == _RUN - 1).any()
-            if has_run or _named_like_id(cells.name):
+            if (has_run and len(unique) >= _NEARLY_UNIQUE * rows) or _named_like_id(cells.name):
                 return "identifier"
     return None
 

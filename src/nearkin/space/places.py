@@ -1,6 +1,5 @@
 """A latitude and a longitude as one point on the globe, where the date line and the poles are like anywhere else."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -8,9 +7,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.errors import NearkinError
 from nearkin.space.base import Metric, Points
-from nearkin.space.columns import Array, Column
+from nearkin.space.columns import Array, Column, joint_name
 from nearkin.space.parts import Block, Scaled
 
 _RADIUS = 6371.0088  # Kilometres; the mean.
@@ -95,29 +93,6 @@ class Kilometres(Metric):
     def reported(self, points: Points, distances: Array) -> Array:
         lines = super().reported(points, distances) / (2 * _RADIUS)
         return 2 * _RADIUS * (np.arcsin(lines.clip(max=1)) + (lines - 1).clip(0))  # Only a gap is further than 1.
-
-
-def joint_name(latitude: str, longitude: str) -> str:
-    return f"{latitude}, {longitude}"
-
-
-def places_among(columns: Sequence[Column]) -> dict[str, Column]:
-    """Each latitude's longitude. Several places are told apart by the rest of their names, as in `pickup_lat`."""
-    latitudes, longitudes = (
-        sorted((column for column in columns if column.kind == kind), key=lambda c: (stem(c.name), c.name))
-        for kind in ("latitude", "longitude")
-    )
-    if len(latitudes) != len(longitudes):
-        lone = max(latitudes, longitudes, key=len)[-1]
-        raise NearkinError(
-            f"Column {lone.name!r} is a {lone.kind}, but a place needs both a latitude and a longitude. "
-            "Name the other with --kinds (kinds=)."
-        )
-    return {latitude.name: longitude for latitude, longitude in zip(latitudes, longitudes, strict=True)}
-
-
-def stem(name: str) -> str:
-    return re.sub(r"(?i)lat(itude)?|lon(g(itude)?)?|lng", "", name).lower()
 
 
 def _on_globe(latitude: Column, longitude: Column, frame: pl.DataFrame) -> Array:

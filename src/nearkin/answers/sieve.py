@@ -49,6 +49,10 @@ class Sieve:
         """All that the sieve knows of each known row."""
         return [*(match.known for match in self.matches), *([] if self.allowed is None else [self.allowed])]
 
+    def order(self, count: int) -> Array:
+        """The `count` rows asked, with those of one value together, so that a batch needs few searches."""
+        return np.lexsort([match.asked for match in reversed(self.matches)]) if self.matches else np.arange(count)
+
     def nearest(self, index: Any, metric: Metric, points: Points, k: int) -> Neighbors:
         """The places that too few rows leave over are at an endless distance."""
         if self.allowed is None and not self.matches and k <= len(index):

@@ -1,0 +1,161 @@
+"""The jobs without a target, beside scikit-learn where it has them.
+
+    python benchmarks/jobs.py impute [TABLE ...]      error and time against KNNImputer, with 10% of cells hidden
+    python benchmarks/jobs.py outliers [TABLE ...]    AUC and time against LocalOutlierFactor, on planted outliers
+    python benchmarks/jobs.py pairs                   planted copies among 100,000 made-up contacts
+    python benchmarks/jobs.py memory [JOB ...]        time and peak memory on 500,000 x 15, each in a fresh process
+
+The real tables come from NEARKIN_DATA.
+"""
+
+import logging
+import os
+import resource
+import subprocess
+import sys
+from pathlib import Path
+
+import jobs_tables
+import numpy as np
+import polars as pl
+from timing import best_time, geometric_mean
+
+import nearkin
+
+FOR_IMPUTING = "abalone auto_mpg concrete diamonds adult insurance penguins pima_diabetes vehicle telco_churn"
+FOR_OUTLIERS = "abalone adult california_housing diamonds letter magic phoneme protein_casp satimage telco_churn"
+MOST_ROWS = {"impute": 3000, "outliers": 20_000}
+
+
+def real_table(name, most):
+    """Numbers as floats, so that both sides may answer with fractions, and without serial numbers."""
+    rows = pl.read_csv(Path(os.environ["NEARKIN_DATA"]) / f"tables/{name}.csv.gz", infer_schema_length=None)
+    rows = rows.drop("customerID", "instant", "name", strict=False).with_columns(
+        pl.selectors.numeric().cast(pl.Float64)
+    )
+    return rows[np.random.default_rng(0).permutation(len(rows))[:most]]
+
+
+def encoded(rows):
+    """For scikit-learn: z-scores and one-hot levels, NaN for a gap, and each column's coordinates."""
+    blocks = []
+    for cells in rows:
+        if cells.dtype.is_numeric():
+            blocks.append(((cells - cells.mean()) / (cells.std() or 1)).to_numpy()[:, None])
+        else:
+            one_hot = [(cells == level).cast(pl.Float64).to_numpy() for level in cells.drop_nulls().unique().sort()]
+            blocks.append(np.column_stack(one_hot))
+    ends = np.cumsum([block.shape[1] for block in blocks])
+    return np.hstack(blocks), list(map(slice, [0, *ends], ends))
+
+
+def knn_imputer(rows):
+    from sklearn.impute import KNNImputer
+
+    vectors, places = encoded(rows)
+    filled = KNNImputer().fit_transform(vectors)
+    return pl.DataFrame(
+        {
+            cells.name: filled[:, own.start] * (cells.std() or 1) + cells.mean()
+            if cells.dtype.is_numeric()
+            else cells.drop_nulls().unique().sort()[filled[:, own].argmax(axis=1)]
+            for cells, own in zip(rows, places, strict=True)
+        }
+    )
+
+
+def filling_error(truth, gappy, filled):
+    """The mean over the columns: of the RMSE in standard deviations, or of the share of wrong levels."""
+    errors = []
+    for cells in truth:
+        hidden = gappy[cells.name].is_null() & cells.is_not_null()
+        actual, guessed = cells.filter(hidden), filled[cells.name].filter(hidden)
+        numeric = cells.dtype.is_numeric()
+        errors.append(((actual - guessed) ** 2).mean() ** 0.5 / cells.std() if numeric else (actual != guessed).mean())
+    return float(np.mean(errors))
+
+
+def impute(names):
+    """A name may end in a number of rows, as in letter:20000."""
+    nearkin.impute(jobs_tables.hidden(jobs_tables.mixed(20_000)))  # So that no clock includes loading kernels.
+    knn_imputer(jobs_tables.hidden(jobs_tables.mixed(100)))
+    ratios = []
+    for name, _, most in (name.partition(":") for name in names or FOR_IMPUTING.split()):
+        gappy = jobs_tables.hidden(truth := real_table(name, int(most or MOST_ROWS["impute"])))
+        (ours, filled), (theirs, peers) = (
+            best_time(lambda fill=fill, gappy=gappy: fill(gappy), 1, False) for fill in (nearkin.impute, knn_imputer)
+        )
+        error, peer_error = (filling_error(truth, gappy, each) for each in (filled, peers))
+        ratios.append(error / peer_error)
+        print(
+            f"{name:20} {len(truth):6} rows  error {error:.3f} / {peer_error:.3f} = {ratios[-1]:.2f}"
+            f"  seconds {ours:.2f} / {theirs:.2f}, {theirs / ours:.1f}x faster",
+            flush=True,
+        )
+    print(f"Error over KNNImputer's, geometric mean: {geometric_mean(ratios):.3f}")
+
+
+def local_outlier_factor(rows):
+    from sklearn.neighbors import LocalOutlierFactor
+
+    return -LocalOutlierFactor(n_jobs=-1).fit(np.nan_to_num(encoded(rows)[0])).negative_outlier_factor_
+
+
+def outliers(names):
+    from sklearn.metrics import roc_auc_score
+
+    scorers = (lambda rows: nearkin.outliers(rows)["score"], local_outlier_factor)
+    for score in scorers:
+        score(jobs_tables.mixed(20_000))
+    areas, speeds = [], []
+    for name in names or FOR_OUTLIERS.split():
+        rows, planted = jobs_tables.with_outliers(real_table(name, MOST_ROWS["outliers"]))
+        (ours, scores), (theirs, peers) = (best_time(lambda s=s, rows=rows: s(rows), 2, False) for s in scorers)
+        areas.append([roc_auc_score(planted, each) for each in (scores, peers)])
+        speeds.append(theirs / ours)
+        print(
+            f"{name:20} {len(rows):6} rows  AUC {areas[-1][0]:.3f} / {areas[-1][1]:.3f}"
+            f"  seconds {ours:.3f} / {theirs:.3f}, {speeds[-1]:.1f}x faster",
+            flush=True,
+        )
+    print("Mean AUC {:.3f} / {:.3f};".format(*np.mean(areas, axis=0)), f"{geometric_mean(speeds):.1f}x faster")
+
+
+def pairs(_):
+    rows, planted = jobs_tables.contacts(100_000, 1000)
+    nearkin.pairs(rows.head(10_000))
+    seconds, found = best_time(lambda: nearkin.pairs(rows, top=1000), 1, False)
+    right = len(planted & set(found["first", "second"].rows()))
+    print(f"{right} of the top 1,000 pairs are planted copies; {seconds:.1f} s")
+
+
+LARGE = {
+    "neighbors": lambda rows: nearkin.fit(rows).neighbors(),
+    "same": lambda rows: nearkin.fit(rows.with_columns(town=pl.int_range(pl.len()) % 10_000), ignore="town").neighbors(
+        same="town"
+    ),
+    "pairs": lambda rows: nearkin.pairs(rows, top=1000),
+    "contacts": lambda rows: nearkin.pairs(rows[:, :8].hstack(jobs_tables.contacts(len(rows), 1000)[0]), top=1000),
+    "impute": lambda rows: nearkin.impute(jobs_tables.hidden(rows)),
+    "outliers": nearkin.outliers,
+}
+
+
+def memory(names):
+    for name in names or LARGE:
+        subprocess.run([sys.executable, __file__, "large", name], check=True)
+
+
+def large(names):
+    rows = jobs_tables.mixed(500_000)
+    seconds, _ = best_time(lambda: LARGE[names[0]](rows), 1, False)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{names[0]:10} {seconds:6.1f} s  {peak / 1e9:.2f} GB", flush=True)
+
+
+if __name__ == "__main__":
+    logging.getLogger("nearkin").setLevel(logging.ERROR)
+    commands = {command.__name__: command for command in (impute, outliers, pairs, memory, large)}
+    if len(sys.argv) < 2 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    commands[sys.argv[1]](sys.argv[2:])

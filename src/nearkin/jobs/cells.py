@@ -1,0 +1,138 @@
+"""Filled values, written into a table in its own types and spellings."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.jobs.donors import Gifts
+from nearkin.space import Array, Column
+from nearkin.space.columns import MICROSECONDS_A_DAY
+from nearkin.tables import Format, Table
+from nearkin.tables.frames import to_callers
+from nearkin.tables.spellings import is_gap
+from nearkin.tables.values import as_text
+
+_DIGITS = r"[-+(\u2212]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?\)?"
+_DAY_FIRST_OR_SECOND = re.compile(r"\s*\d\d?([-/.])\d\d?\1\d\d")
+
+
+@dataclass(frozen=True)
+class Patch:
+    name: str
+    rows: Array
+    values: pl.Series
+    """In the type of the known table's column."""
+    known: Table
+    sources: Array | None
+    """The known rows whose cells are copied, if they are."""
+
+    @classmethod
+    def of(cls, column: Column, known: Table, gifts: Gifts) -> "Patch":
+        typed, numbers = known.frame[column.name], gifts.values
+        if gifts.copied:
+            return cls(column.name, gifts.rows, typed[numbers], known, numbers)
+        if column.kind == "longitude":
+            numbers = np.where(numbers > (360 if (typed > 180).any() else 180), numbers - 360, numbers)
+            numbers = np.where(numbers < (0 if (typed > 180).any() else -180), numbers + 360, numbers)
+        if typed.dtype.is_temporal():
+            stamps = typed.dt.epoch("us").drop_nulls().to_numpy()
+            grain = next(size for size in (int(MICROSECONDS_A_DAY), 60 * 10**6, 10**6, 1) if not (stamps % size).any())
+            numbers = _nearest_whole(numbers * MICROSECONDS_A_DAY / grain).astype(np.int64) * grain
+            return cls(
+                column.name, gifts.rows, pl.Series(numbers).cast(pl.Datetime("us")).cast(typed.dtype), known, None
+            )
+        values = pl.Series(_nearest_whole(numbers) if typed.dtype.is_integer() else numbers)
+        # Past 2 ** 53, the float for the largest value can be too large for the type.
+        values = values.cast(typed.dtype, strict=False).fill_null(typed.max())
+        return cls(column.name, gifts.rows, values, known, None)
+
+    def written(self, cells: pl.Series, form: Format) -> pl.Series:
+        """`cells` are typed values, or the user's own. `form` is how they were read."""
+        own = self.known.cells[self.name] if cells.dtype == pl.String else None
+        if own is None:
+            more = _in_type(self.values, cells.dtype)
+        elif self.sources is not None and (own.dtype == pl.String or form["kind"] == "text"):
+            # A level takes its usual spelling, and not a donor's slip.
+            more = as_text(self.values) if form["kind"] == "text" else own[self.sources]
+        else:
+            more = self._spelled(cells, form)
+        places = np.arange(len(cells))
+        places[self.rows] = len(cells) + np.arange(len(more))
+        return pl.concat([cells.to_frame(), more.to_frame(self.name)], how="vertical_relaxed").to_series()[places]
+
+    def _spelled(self, cells: pl.Series, form: Format) -> pl.Series:
+        example = next((cell for cell in cells if not is_gap(cell) and re.search(r"\d", cell)), "")
+        if self.values.dtype.is_temporal():
+            found = _DAY_FIRST_OR_SECOND.match(example)
+            order = {"dmy": ["%d", "%m", "%Y"], "mdy": ["%m", "%d", "%Y"]}.get(form.get("order", ""))
+            day = found[1].join(order) if found and order else "%Y-%m-%d"
+            return self.values.dt.to_string(day + " %H:%M:%S%.f" * (self.values.dtype != pl.Date))
+        text = as_text(self.values)
+        if self.values.dtype.is_float():
+            decimals = _decimals(self.known.frame[self.name].drop_nulls().to_numpy())
+            text = text if decimals is None else pl.Series([f"{value:z.{decimals}f}" for value in self.values])
+        if form.get("decimal") == ",":
+            text = text.str.replace(".", ",", literal=True)
+        if "unit" in form and len(around := re.split(_DIGITS, example, maxsplit=1)) == 2:
+            return around[0].strip("-+(\u2212") + text + around[1].strip("-)")
+        return text
+
+
+def is_stray(table: Table, name: str, rows: Array) -> Array:
+    """Which of these gaps hold something, such as "<5", that could not be read, and must not be lost."""
+    if not table.formats[name].get("strays"):
+        return np.zeros(len(rows), bool)
+    return np.array([not is_gap(cell) for cell in as_text(table.cells[name][rows])], bool)
+
+
+def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch]) -> Any:
+    """A copy of the caller's frame, so that its labels, its types and its other cells are untouched."""
+    result = given.to_frame().copy() if given.ndim == 1 else given.copy()
+    for patch in patches:
+        place = filled.get_column_index(patch.name)
+        column, more = result.iloc[:, place].copy(), to_callers(filled[patch.rows, [patch.name]], "pandas", None)
+        more = more[patch.name]
+        if column.dtype.name == "category":
+            more = _as_categories(column, more)
+        column.iloc[patch.rows] = more.astype(column.dtype).array
+        result.isetitem(place, column)
+    return result
+
+
+def into_arrow(given: Any, filled: pl.DataFrame) -> Any:
+    return filled.to_arrow().rename_columns(given.schema.names).cast(given.schema)
+
+
+def _as_categories(column: Any, values: Any) -> Any:
+    """Ordered levels have become text on the way, whatever they were."""
+    spelled = {str(level).removesuffix(".0"): level for level in column.cat.categories}
+    return values.astype(object).map(lambda value: spelled.get(str(value).removesuffix(".0"), value))
+
+
+def _in_type(values: pl.Series, dtype: Any) -> pl.Series:
+    """Typed values in the type of the caller's own column."""
+    if dtype == pl.Null:
+        return values
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return (
+            values.cast(pl.Datetime("us")).dt.replace_time_zone("UTC").dt.convert_time_zone(dtype.time_zone).cast(dtype)
+        )
+    if dtype == pl.Duration:
+        return (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
+    if dtype == pl.Time:
+        return values.str.to_time()
+    if dtype.is_integer() and values.dtype.is_float():
+        values = values.round()
+    return (as_text(values) if dtype in (pl.Categorical, pl.Enum) else values).cast(dtype)
+
+
+def _nearest_whole(numbers: Array) -> Array:
+    return np.rint(numbers.round(6))  # The last bits must not decide a half.
+
+
+def _decimals(values: Array) -> int | None:
+    """How many decimals the column is written with, unless that is many."""
+    return next((count for count in range(10) if (values.round(count) == values).all()), None)

@@ -1,0 +1,175 @@
+"""One column's gaps, put to the vote of the rows that have it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from nearkin.answers import Rule, Targets, Vote, Voters
+from nearkin.jobs.relevance import relevance
+from nearkin.jobs.trends import Trends
+from nearkin.learn import Order
+from nearkin.learn.trials import Trial
+from nearkin.options import Options
+from nearkin.space import Array, Column, FixedSpace, Metric, Points
+
+_FEWEST_TO_LEARN = 20
+_MOST_VOTERS, _PLAIN_VOTERS = 32, 5
+_ASKED_TO_TUNE = 400
+_MOST_TO_LEARN = 4000
+_NEGLIGIBLE = 0.003  # Of the largest column's part of a typical squared distance.
+_MOST_CODES = 20
+_DONORS_LISTED = 5
+
+
+@dataclass(frozen=True)
+class Gifts:
+    """What some gaps of one column are filled with."""
+
+    rows: Array
+    values: Array
+    """Numbers; or with `copied`, the rows whose cells are copied."""
+    copied: bool
+    donors: Array
+    """The rows with most of each vote, then -1; only if they were asked for."""
+    shares: dict[str, float]
+    """Each other column's part of a typical distance."""
+    is_typical: bool = False
+    """Whether the rows had nothing to go on."""
+
+
+@dataclass(frozen=True)
+class Donation:
+    """The first `known` rows of `frame` give, and are in canonical order. Any after them only receive."""
+
+    columns: Sequence[Column]
+    frame: pl.DataFrame
+    known: int
+    order: Order
+    trends: Trends
+    options: Options
+    scale: str
+    threads: int
+
+    def typical(self, place: int, rows: Array) -> Gifts:
+        """The commonest level, or the middle value."""
+        donors, targets = self._donors(place)
+        ranks = targets.values if targets.classes else np.abs(targets.values - _middle(targets.values))
+        return Gifts(rows, np.full(len(rows), donors[ranks.argmin()]), True, np.full((len(rows), 1), -1), {}, True)
+
+    def gifts(self, place: int, rows: Array, *, listed: bool) -> Gifts:
+        donors, targets = self._donors(place)
+        learned = (
+            self.options.scale == "auto" and self.options.metric == "euclidean" and len(donors) >= _FEWEST_TO_LEARN
+        )
+        learned &= all(column.kind != "text" for column in self.columns)
+        voters, rule, points, shares = (self._learned if learned else self._plain)(place, donors, targets, rows)
+        copied = bool(targets.classes) or _are_codes(self.columns[place], self.frame, targets.values)
+        values, most = np.empty(len(rows)), np.full((len(rows), _DONORS_LISTED * listed), -1)
+        for ballots in voters.ballots(points, rule.k):
+            vote = Vote(ballots, rule, targets.classes)
+            values[ballots.asked] = vote.answers if targets.classes or not copied else _held(vote, voters)
+            for at, row in enumerate(ballots.asked if listed else ()):
+                members, _, weights, _ = voters.members(ballots, at, vote.weights[at])
+                if targets.classes:
+                    weights = weights * (targets.values[members] == values[row])
+                heaviest = np.argsort(-weights, kind="stable")[: min(_DONORS_LISTED, np.count_nonzero(weights))]
+                most[row, : len(heaviest)] = donors[members[heaviest]]
+        if copied:
+            distinct, first = np.unique(targets.values, return_index=True)
+            values = donors[first[np.searchsorted(distinct, values)]]
+        return Gifts(rows, values, copied, most, shares)
+
+    def _donors(self, place: int) -> tuple[Array, Targets]:
+        column = self.columns[place]
+        donors = np.flatnonzero(self.frame[column.name][: self.known].is_not_null().to_numpy())
+        frame, ones = self.frame[donors, [column.name]], np.ones(len(donors))
+        if column.kind not in ("category", "text"):
+            return donors, Targets(column.numbers(frame), 0, ones, ones)
+        levels = [level for level in self.order.levels[column.name] if level is not None]
+        return donors, Targets(column.codes(frame, levels), len(levels), ones, ones)
+
+    def _rule(self, targets: Targets, k: int) -> Rule:
+        k = max(1, k) if self.options.k == "auto" else int(self.options.k)
+        return Rule(k, lowest=float(targets.values.min()), highest=float(targets.values.max()))
+
+    @cached_property
+    def _completed(self) -> tuple[list[Column], pl.DataFrame]:
+        """With first guesses for numbers, since a row's other gaps would draw it to the middle. Gower skips them."""
+        columns, frame = list(self.columns), self.frame
+        for place, column in enumerate(columns if self.options.metric != "gower" else ()):
+            if column.kind in ("number", "boolean", "date", "ordered"):
+                numbers = self.trends.completed(place, column.numbers(frame), self.known)
+                columns[place], frame = (
+                    replace(column, kind="number"),
+                    frame.with_columns(pl.Series(column.name, numbers)),
+                )
+        return columns, frame
+
+    def _plain(
+        self, place: int, donors: Array, targets: Targets, rows: Array
+    ) -> tuple[Voters, Rule, Points, dict[str, float]]:
+        columns, frame = self._completed
+        others = [column for at, column in enumerate(columns) if at != place]
+        if self.columns[place].kind in ("latitude", "longitude"):  # Half a place is just a number.
+            others = [replace(c, kind="number") if c.kind in ("latitude", "longitude") else c for c in others]
+        scale, metric = self.scale.replace("auto", "standard"), Metric(self.options.metric, self.options.p)
+        space = FixedSpace.fit(others, frame[: self.known], scale, metric)
+        voters = Voters(space.encode(frame[donors], self.threads), targets, space.metric, self.threads)
+        rule = self._rule(targets, min(_PLAIN_VOTERS, (len(donors) + 1) // 2))
+        rule = replace(rule, weights=self.options.weights.replace("auto", "distance"))
+        return voters, rule, space.encode(frame[rows], self.threads), space.importance(frame[donors[:500]])
+
+    def _learned(
+        self, place: int, donors: Array, targets: Targets, rows: Array
+    ) -> tuple[Voters, Rule, Points, dict[str, float]]:
+        """What the other columns lead one to expect takes the column's own place among the coordinates."""
+        trends, own = self.trends, self.trends.owners == place
+
+        def expecting(coordinates: Array) -> Array:
+            coordinates[:, own] = trends.expected(place, coordinates)
+            return coordinates
+
+        pupils = donors[:_MOST_TO_LEARN]
+        seen, truths = expecting(trends.coordinates[pupils]), trends.coordinates[pupils][:, own]
+        weights = relevance(seen, trends.owners, truths if targets.classes else truths - seen[:, own])
+        weights *= np.array([1 if at == place else column.weight for at, column in enumerate(self.columns)]) ** 2
+        parts = weights * np.bincount(trends.owners, seen.var(axis=0))
+        kept = (parts >= _NEGLIGIBLE * parts.max())[trends.owners]
+        stretch = np.sqrt(weights[trends.owners][kept]).astype(np.float32)
+
+        def points(coordinates: Array) -> Points:
+            trend = expecting(coordinates)[:, own.argmax()].astype(np.float64) * trends.units[place]
+            return Points(coordinates[:, kept] * stretch, trend)
+
+        voters = Voters(points(trends.coordinates[donors]), targets, Metric(), self.threads)
+        rule, asked = self._rule(targets, min(_MOST_VOTERS, len(donors) // 3)), np.arange(len(donors[:_ASKED_TO_TUNE]))
+        trial = Trial.of(voters.ballots(points(trends.without(place, donors[asked])), rule.k, asked), targets)
+        rule = trial.best_weights(rule, self.options.weights).rule
+        # The expectation's own part goes to the columns that it is made from.
+        makers = np.bincount(trends.owners, (trends.precision[own] ** 2).sum(axis=0) * seen.var(axis=0) * ~own)
+        parts, parts[place] = parts + parts[place] * makers / (makers.sum() or 1), 0
+        shares = dict(zip((column.name for column in self.columns), parts / (parts.sum() or 1), strict=True))
+        return voters, rule, points(trends.coordinates[rows]), shares
+
+
+def _middle(values: Array) -> float:
+    return float(np.quantile(values, 0.5, method="lower"))
+
+
+def _are_codes(column: Column, frame: pl.DataFrame, values: Array) -> bool:
+    """Whether nothing may lie between the values: ordered levels, booleans, or a few numbers that repeat."""
+    if column.kind in ("ordered", "boolean"):
+        return True
+    distinct = len(np.unique(values))
+    digits = frame[column.name].dtype.is_integer() and np.abs(values).max() < 10
+    return bool(distinct <= _MOST_CODES and len(values) >= (5 * distinct if distinct > 2 else 2 if digits else 4))
+
+
+def _held(vote: Vote, voters: Voters) -> Array:
+    """Of the values that voters hold, the nearest to the vote's. Of a group's, its first row's stands for all."""
+    held = voters.targets.values[voters.first[vote.ballots.groups]]
+    misses = np.abs(held - vote.means[:, None]) / (vote.rule.highest - vote.rule.lowest or 1)
+    return held[np.arange(len(held)), np.where(vote.weights > 0, misses.round(9), np.inf).argmin(axis=1)]
