@@ -86,8 +86,8 @@ def nearest(name, queries, k=10, metric="euclidean", rows=None):
     return race(*split(name, queries, rows), k, metric)
 
 
-def awkward(change):
-    rows, queries = split("normal-64", 2000)
+def awkward(change, name="normal-64"):
+    rows, queries = split(name, 2000, 100_000)
     return race(*change(rows.astype(np.float64), queries.astype(np.float64)))
 
 
@@ -180,6 +180,8 @@ GROUPS = {
         "offset 1e9": partial(awkward, lambda rows, queries: (rows + 1e9, queries + 1e9)),
         "one wild row": partial(awkward, _one_wild_row),
         "far queries": partial(awkward, lambda rows, queries: (rows, queries * 1000)),
+        "far queries, sift": partial(awkward, lambda rows, queries: (rows, queries * -1000), "sift"),
+        "unlike queries, sift": partial(awkward, lambda rows, queries: (rows, queries[:, ::-1] * 2), "sift"),
         "1e-30 beside 1e30": partial(awkward, lambda *both: (half * np.logspace(-30, 30, 64) for half in both)),
         "identical rows": partial(awkward, lambda rows, queries: (rows[np.arange(len(rows)) % 5], queries)),
         "10,000 columns": lambda: race(

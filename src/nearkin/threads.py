@@ -49,6 +49,21 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
         raise
 
 
+class Once(Generic[Result]):
+    """A result that is made when first asked for, by just one of the threads that ask."""
+
+    def __init__(self, make: Callable[..., Result]) -> None:
+        self._make = make
+        self.result: Result | None = None
+        self._locks: dict[int, threading.Lock] = {}  # By process: a lock held at a fork stays held in the child.
+
+    def __call__(self, *arguments: Any) -> Result:
+        with self._locks.setdefault(os.getpid(), threading.Lock()):
+            if self.result is None:
+                self.result = self._make(*arguments)
+            return self.result
+
+
 class _Job(Generic[Item, Result]):
     """Items that threads take in turn. The caller works too, and waits only for helpers that have begun, so a
     busy pool slows a job but cannot block it."""

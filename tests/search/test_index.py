@@ -228,12 +228,12 @@ def test_a_long_search_reports_progress():
         seen.append(-total)
         yield seen.append
 
-    rows = np.random.default_rng(0).random((70_000, 2))
+    rows = np.random.default_rng(0).random((700_000, 2))
     with feedback.showing_progress(display):
         Index(rows[:100]).search(k=1)
         assert not seen
         Index(rows).search(k=1)
-    assert (seen[0], sum(seen)) == (-70_000, 0)
+    assert (seen[0], sum(seen)) == (-700_000, 0)
 
 
 @given(

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
-from nearkin import Index
+from nearkin import Index, NearkinError
 from nearkin.search.identical import Grouped
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
@@ -68,12 +68,12 @@ def test_every_dtype(dtype, oracle):
 def test_structure_is_projected(shape, oracle):
     rows, queries = oracle.make(shape, 3000, 300)
     index = oracle.routed("cells", rows)
-    assert index._parts[0]._built._sketch.width < 100
+    assert index._parts[0].built._sketch.width < 100
     oracle.assert_nearest(index.search(queries, 10), oracle.distances(queries, rows, "euclidean"))
 
 
 def test_noise_is_not_projected(oracle):
-    assert oracle.routed("cells", oracle.make("normal", 3000, 96)[0])._parts[0]._built._sketch.basis is None
+    assert oracle.routed("cells", oracle.make("normal", 3000, 96)[0])._parts[0].built._sketch.width == 96
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
@@ -118,7 +118,7 @@ def test_masses_of_identical_rows_are_searched_once():
     rows = np.random.default_rng(0).normal(size=(3, 20))[np.arange(150_000) % 3]
     index = Index(rows)
     found = index.search(k=2)
-    assert isinstance(index._parts[0]._built, Grouped)
+    assert isinstance(index._parts[0].built, Grouped)
     assert not found.distances.any()
     assert found.rows[[0, 3, 4, -1]].tolist() == [[3, 6], [0, 6], [1, 7], [2, 5]]
     assert np.column_stack(index.pairs(3)[:2]).tolist() == [[0, 3], [0, 6], [0, 9]]
@@ -141,3 +141,34 @@ def test_threads_and_batches_change_nothing(route, width, oracle):
     oracle.assert_nearest(
         type(together)(*(values[::500] for values in together)), oracle.distances(rows[::500] + 0.1, rows, "euclidean")
     )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i1"])
+def test_bytes_at_their_extremes(dtype, oracle):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    values = np.random.default_rng(0).choice([low, low + 1, high], (1210, 333)).astype(dtype)
+    index = oracle.routed("cells", values[10:])
+    for queries in (values[:10], values[:10] + 0.5, values[:10] + 1.0):
+        oracle.assert_nearest(index.search(queries, 5), oracle.distances(queries, values[10:], "euclidean"))
+
+
+def test_one_query_at_a_time_takes_the_shortcut(oracle):
+    rows, queries = oracle.make("ties", 1500, 3)
+    index, truth = oracle.routed("tree", rows), oracle.distances(queries, rows, "euclidean")
+    for place, query in enumerate(queries):
+        oracle.assert_nearest(index.search(query, 1 + 5 * place), truth[place : place + 1])
+    assert index._parts[0].shortcut
+    with pytest.raises(NearkinError, match="is nan"):
+        index.search(queries[0] * np.nan, 1)
+    index.add(queries[0] + 0.125)
+    assert index.search(queries[0] + 0.125, 1).rows.item() == 1500
+
+
+@pytest.mark.parametrize(("route", "width"), [("tree", 3), ("cells", 40)])
+def test_a_new_mask_for_each_query_builds_nothing(route, width, oracle):
+    rows, queries = oracle.make("far queries", 20_000, width)
+    index, truth = oracle.routed(route, rows), oracle.distances(queries, rows, "euclidean")
+    for place, query in enumerate(queries):
+        mask = np.random.default_rng(place).random(len(rows)) < 0.3 if place % 2 else rows[:, 0] > 0.3
+        oracle.assert_nearest(index.search(query, 9, where=mask), np.where(mask, truth[place : place + 1], np.inf))
+    assert type(index._parts[0].only(mask).route(1, 9)).__name__ == "_Masked"

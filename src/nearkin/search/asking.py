@@ -17,6 +17,7 @@ from nearkin.threads import in_threads
 
 _NOBODY = np.empty(0, np.int64)
 _ENTRIES = 2**20  # The most in one shortlist: 16 MB.
+_WORTH_THREADS, _WORTH_SHOWING = 3e6, 2e9  # Cycles.
 
 
 class Found(NamedTuple):
@@ -32,7 +33,6 @@ class Asker(NamedTuple):
     metric: Metric
     sparse: bool
     threads: int
-    size: int  # Values in the index: a measure of how long a search may be.
 
     def nearest(self, queries: Matrix, distances: Array, rows: Array, own_from: int | None) -> None:
         """Fill in each query's k nearest. With `own_from`, they are the rows from there on, and skip themselves."""
@@ -89,13 +89,14 @@ class Asker(NamedTuple):
     def _by_chunk(self, queries: Matrix, room: int, answer: Callable[[Array, Points], None]) -> None:
         count = queries.shape[0]
         step = max(1, min([_ENTRIES // room, *(route.chunk for _, route in self.routes)]))
-        threads = self.threads if count * self.size > 2**18 else 1
+        effort = count * (30 * room + sum(route.effort for _, route in self.routes))
+        threads = self.threads if effort > _WORTH_THREADS else 1
         if count == 1 or (0 < count <= step and threads == 1):
             answer(np.arange(count), self._points(queries))
         elif count:
             chunks = -(-count // (step * threads)) * threads
             order = self._order(queries) if count > 2 * step and self.routes else np.arange(count)
-            with progress("Searching", count) if count * self.size > 2**33 else _QUIET as advance:
+            with progress("Searching", count) if effort > _WORTH_SHOWING else _QUIET as advance:
 
                 def work(run: slice) -> None:
                     answer(order[run], self._points(pick(queries, order[run])))
@@ -110,7 +111,9 @@ class Asker(NamedTuple):
             return np.arange(queries.shape[0])
         runs = windows(queries, 2**16)
         homes: list[Any] = in_threads(lambda run: route.homes(self._points(queries[run])), runs, self.threads)
-        return np.argsort(np.concatenate(homes), kind="stable")
+        joined = np.concatenate(homes)
+        coarse = joined >> max(0, int(joined.max()).bit_length() - 16)  # 16 bits sort in linear time.
+        return np.argsort(coarse.astype(np.uint16), kind="stable")
 
 
 _QUIET = nullcontext(lambda done: None)

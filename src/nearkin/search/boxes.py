@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.search.exact import Array, Rows, add_gap
 from nearkin.search.simd import (
     LANES,
+    Lanes,
     Pointer,
     at,
     at_most,
@@ -23,6 +24,8 @@ from nearkin.search.simd import (
     store,
 )
 
+_ONE_INFINITY = np.where(np.arange(2 * LANES - 1) == LANES - 1, np.inf, 0)  # A window puts it in any lane.
+
 
 class Boxes(NamedTuple):
     corners: Array  # (group of eight, column, low or high, box). A missing box is infinitely far from everything.
@@ -30,8 +33,8 @@ class Boxes(NamedTuple):
 
     @property
     def walk_size(self) -> int:
-        """A walk holds its level and group, and for each level the totals of the boxes not yet entered."""
-        return 2 + LANES * (len(self.firsts) + 1)
+        """A walk holds its level, group and highest level, then each level's totals for the boxes not yet entered."""
+        return LANES * (len(self.firsts) + 1)
 
 
 @entry
@@ -59,38 +62,50 @@ def nest(corners: Array) -> Boxes:
 
 
 @inline
-def begin_walk(boxes: Boxes, walk: Pointer) -> None:
-    top = len(boxes.firsts)
-    store(walk, 2 + LANES * top, splat(np.inf))
-    walk[0], walk[1], walk[2 + LANES * top] = top, 0, 0
+def _totals(boxes: Boxes, norm: int, point: Pointer, level: int, group: int) -> Lanes:
+    """The total of gaps from a point to each box of a group."""
+    width, totals = boxes.corners.shape[1], splat(0.0)
+    corners = at(boxes.corners, (at(boxes.firsts, level)[0] + group) * width * 2 * LANES)
+    for column in range(width):
+        value, low = splat(point[column]), 2 * LANES * column
+        gaps = larger(load(corners, low) - value, value - load(corners, low + LANES))
+        totals = add_gap(norm, totals, larger(gaps, 0.0))
+    return totals
+
+
+@inline
+def _without(totals: Lanes, box: int) -> Lanes:
+    return larger(totals, load(_ONE_INFINITY, LANES - 1 - box))
+
+
+@inline
+def begin_walk(boxes: Boxes, norm: int, point: Pointer, walk: Pointer, home: int) -> None:
+    """Start out from a leaf, which the walk then leaves out."""
+    walk[0], walk[1], walk[2] = 0, home >> 3, 0
+    store(walk, LANES, _without(_totals(boxes, norm, point, 0, home >> 3), home & 7))
 
 
 @inline
 def next_leaf(boxes: Boxes, norm: int, point: Pointer, walk: Pointer, limit: float) -> Any:
     """Another leaf whose box has a total of gaps of at most `limit`, which may only fall; or -1 at the end."""
-    level, group, width = int(walk[0]), int(walk[1]), boxes.corners.shape[1]
-    totals = load(walk, 2 + LANES * level)
+    level, group, highest = int(walk[0]), int(walk[1]), int(walk[2])
+    totals = load(walk, LANES * (level + 1))
     while True:
-        if not at_most(totals, limit):
-            if level >= len(boxes.firsts) - 1:
-                return -1
+        if at_most(totals, limit):
+            box = lowest_bit(at_most(totals, smallest_of(totals)))
+            store(walk, LANES * (level + 1), _without(totals, box))
+            if level == 0:
+                walk[0], walk[1], walk[2] = level, group, highest
+                return LANES * group + box
+            level, group = level - 1, LANES * group + box
+            totals = _totals(boxes, norm, point, level, group)
+        elif level < highest:
             level, group = level + 1, group >> 3
-            walk[0], walk[1] = level, group
-            totals = load(walk, 2 + LANES * level)
-            continue
-        child = lowest_bit(at_most(totals, smallest_of(totals)))
-        store(walk, 2 + LANES * level, larger(totals, load(_ENTERED, LANES - 1 - child)))
-        if level == 0:
-            return LANES * group + child
-        level, group = level - 1, LANES * group + child
-        walk[0], walk[1] = level, group
-        corners, totals = at(boxes.corners, (at(boxes.firsts, level)[0] + group) * width * 2 * LANES), splat(0.0)
-        for column in range(width):
-            value = splat(point[column])
-            below, above = load(corners, 16 * column) - value, value - load(corners, 16 * column + LANES)
-            totals = add_gap(norm, totals, larger(larger(below, above), 0.0))
-        store(walk, 2 + LANES * level, totals)
-
-
-# A window onto this has infinity in just one lane.
-_ENTERED = np.where(np.arange(2 * LANES - 1) == LANES - 1, np.inf, 0)
+            totals = load(walk, LANES * (level + 1))
+        elif level + 1 < len(boxes.firsts):
+            totals = _without(_totals(boxes, norm, point, level + 1, group >> 3), group & 7)
+            level, group, highest = level + 1, group >> 3, level + 1
+        else:
+            walk[0], walk[2] = level, level
+            store(walk, LANES * (level + 1), totals)
+            return -1

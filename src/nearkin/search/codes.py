@@ -11,6 +11,7 @@ Clipping would lose too much of a far query q, so under the Euclidean norm it is
     |q - x|^2 = s |p - x|^2 + (s^2 - s) |p|^2 - (s - 1) |x|^2,
 
 a row x within R of q, and within r of the centre, is within the root of (R^2 - (s^2 - s) |p|^2 + (s - 1) r^2) / s of p.
+Under the Manhattan norm, what clipping took from the query, less what it took from the row, comes straight off R.
 """
 
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from nearkin.search.simd import (
     LANES,
     Lanes,
     Pointer,
+    as_words,
     at,
     entry,
     inline,
@@ -41,7 +43,7 @@ from nearkin.search.simd import (
 from nearkin.search.tile import Tile
 
 # A frame is its centre, and then these.
-PER_STEP, ERROR, RADIUS, FRAME_EXTRAS = range(4)
+PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 
@@ -53,12 +55,30 @@ class Coding(NamedTuple):
     offset: float
     top_score: float
     extent: float  # The length that a cell's rows are scaled to, so that few scores wrap around.
+    farthest: float  # A query further from the centre is pulled in, for the same reason.
+    code_bytes: int
 
     @classmethod
-    def of(cls, tile: Tile, columns: int) -> "Coding":
+    def of(cls, tile: Tile, columns: int, *, projected: bool) -> "Coding":
+        """Between few components, rows often lie opposite a query, so they are given less room."""
         top = 2.0 ** min(tile.lane_bits, 32) - 1
-        extent = {EUCLIDEAN: 0.85 * top**0.5, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
-        return cls(tile.norm, columns, float(tile.bound), float(tile.offset), top, extent)
+        room = min(top, 2.0**30) ** 0.5
+        extents = {EUCLIDEAN: (0.57 if projected else 0.82) * room, MANHATTAN: top / 2, CHEBYSHEV: np.inf}
+        if (
+            tile.code_bytes == 2
+        ):  # Just fine enough, since distances crowd together as columns grow; the rest is for far queries.
+            extents[EUCLIDEAN] = min(extents[EUCLIDEAN], 500.0 + 3 * columns)
+        farthest = (1.22 if projected else 1.05) * room
+        return cls(
+            tile.norm,
+            columns,
+            float(tile.bound),
+            float(tile.offset),
+            top,
+            extents[tile.norm],
+            farthest,
+            tile.code_bytes,
+        )
 
 
 @inline
@@ -78,15 +98,18 @@ def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tupl
 
 @inline
 def _round(coding: Coding, point: Pointer, frame: Pointer, factor: float, offset: float, codes: Pointer) -> Any:
-    """Write a point's codes plus `offset`. Gives the rounding error, half the squares rounded up, and the sum."""
-    errors = squares = sums = splat(0.0)
+    """Write a point's codes plus `offset`. Gives the rounding error, the codes' total in the norm, and their sum."""
+    errors = total = sums = splat(0.0)
     for column in range(0, coding.columns, LANES):
         steps = smaller(larger((load(point, column) - load(frame, column)) * factor, -coding.bound), coding.bound)
         code = rounded(steps)
-        errors, squares, sums = add_gap(coding.norm, errors, steps - code), squares + code * code, sums + code
-        store(codes, column, code + offset)
-    # The last term covers float64's own rounding: a few parts in 1e16 of at most 127, in each column.
-    return _length(coding.norm, errors) + 1e-9 * coding.columns, (int(sum_of(squares)) + 1) >> 1, int(sum_of(sums))
+        errors, total, sums = add_gap(coding.norm, errors, steps - code), add_gap(coding.norm, total, code), sums + code
+        if coding.code_bytes == 1:
+            store(codes, column, code + offset)
+        else:
+            store(as_words(codes), column, code)
+    # The last term covers float64's own rounding: a few parts in 1e16 of the bound, in each column.
+    return _length(coding.norm, errors) + 1e-9 * coding.columns, int(sum_of(total)), int(sum_of(sums))
 
 
 @inline
@@ -122,18 +145,23 @@ def encode(coding: Coding, points: Array, size: int, frames: Array, codes: Array
     their product. The tile can only add products, so rows are negated, and their bias cancels the query's offset.
     """
     columns, negated = coding.columns, coding.norm == EUCLIDEAN
-    for cell in range(len(frames)):
+    for cell in range((len(points) + size - 1) // size):
         start, frame = cell * size, at(frames, cell * frames.shape[1])
         count = size if start + size < len(points) else len(points) - start
         _choose_frame(coding, at(points, start * columns), count, frame)
-        per_step, worst, radius = frame[columns + PER_STEP], 0.0, 0.0
+        per_step, worst, radius, clipped = frame[columns + PER_STEP], 0.0, 0.0, 0.0
         factor, offset = (-per_step, 0.0) if negated else (per_step, coding.offset)
         for row in range(start, start + count):
             point = at(points, row * columns)
-            error, half, total = _round(coding, point, frame, factor, offset, at(codes, row * columns))
-            biases[row] = half - int(coding.offset) * total
-            worst, radius = larger(worst, error), larger(radius, _size(coding, point, frame, per_step)[0])
-        frame[columns + ERROR], frame[columns + RADIUS] = worst, radius * (1 + rounding(columns))
+            length = _size(coding, point, frame, per_step)[0] * (1 + rounding(columns))
+            error, total, code_sum = _round(coding, point, frame, factor, offset, at(codes, row * codes.shape[1]))
+            biases[row] = ((total + 1) >> 1) - int(coding.offset) * code_sum
+            worst, radius, clipped = (
+                larger(worst, error),
+                larger(radius, length),
+                larger(clipped, length - total + error),
+            )
+        frame[columns + ERROR], frame[columns + RADIUS], frame[columns + CLIPPED] = worst, radius, clipped
 
 
 @inline
@@ -144,15 +172,17 @@ def take_aim(coding: Coding, query: Pointer, frame: Pointer, reach: float, codes
     length, widest = _size(coding, query, frame, per_step)
     if reach * per_step + radius < length * (1 - slack) < np.inf:
         return -1
-    pull, shift = larger(length / (1.15 * coding.extent), widest / (1.3 * coding.bound)), 0.0
+    pull, shift = larger(length / coding.farthest, widest / (1.3 * coding.bound)), 0.0
     # With a wild row in the cell, r is so large that pulling would lose more than clipping.
     if coding.norm == EUCLIDEAN and 1 < pull < 1e100 and radius * pull < 2.5 * length:
         shift = (pull - 1) * (radius * radius * (1 + slack) - length * length / pull * (1 - slack))
     else:
         pull = 1.0
-    error, half, _ = _round(coding, query, frame, per_step / pull, coding.offset, codes)
+    error, total, _ = _round(coding, query, frame, per_step / pull, coding.offset, codes)
+    if coding.norm == MANHATTAN and length < np.inf:
+        shift = smaller(frame[columns + CLIPPED] - (length * (1 - slack) - total - error), 0.0)
     aim[PULL], aim[SHIFT], aim[ERRORS] = pull, shift, error + frame[columns + ERROR]
-    return int(half)
+    return int(total + 1) >> 1
 
 
 @inline
@@ -160,7 +190,7 @@ def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float) -> A
     """The highest score that a row within reach can have; negative if there can be no such row."""
     steps = reach * frame[coding.columns + PER_STEP] * (1 + 2.0**-48)
     if coding.norm != EUCLIDEAN:
-        return smaller(steps + aim[ERRORS], coding.top_score)
+        return smaller(larger(steps + aim[SHIFT] + aim[ERRORS], -1.0), coding.top_score)
     square = (steps * steps + aim[SHIFT]) / aim[PULL]
     if square < 0:
         return -1.0

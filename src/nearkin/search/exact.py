@@ -12,8 +12,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.simd import (
+    INT8,
     KINDS,
     LANES,
+    UINT8,
     Lanes,
     Pointer,
     at,
@@ -128,6 +130,29 @@ def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointe
     return from_product(total, squares[row], query_square) if metric == COSINE else from_total(metric, total)
 
 
+def as_bytes(metric: int, rows: Rows, queries: Array) -> Array:
+    """The queries as `byte_distance` takes them; or none, unless they and the rows are all bytes."""
+    if metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.kind in (UINT8, INT8) and 32 <= rows.width <= 2**15:
+        shift = 128 * (rows.kind == INT8)
+        if (
+            queries.min() >= -shift
+            and queries.max() <= 255 - shift
+            and ((whole := queries.astype(np.int16)) == queries).all()
+        ):
+            return np.asarray(whole + shift)
+    return np.empty((0, 0), np.int16)
+
+
+@inline
+def byte_distance(metric: int, rows: Rows, row: int, query: Pointer) -> Any:
+    """The same distance, four times sooner: between bytes no sum is rounded, so the order is of no account."""
+    values, flip, total = at(rows.data, row * rows.width), 128 if rows.kind == INT8 else 0, np.int32(0)
+    for column in range(rows.width):
+        gap = np.int32(np.int16((values[column] ^ flip) - query[column]))
+        total = np.int32(total + gap * gap)
+    return from_total(metric, float(total))
+
+
 @inline
 def rounding(width: int) -> float:
     """Eight times the worst relative error of a float64 sum over `width` columns and a few steps more."""
@@ -155,6 +180,12 @@ def reach_of(metric: int, distance: float, width: int) -> Any:
 def total_within(metric: int, reach: float) -> Any:
     """The largest total of gaps within `reach`. It is finite, so that infinity can stand for nothing at all."""
     return smaller(reach if metric == MANHATTAN or metric == CHEBYSHEV else reach * reach, 1e308)  # noqa: SIM109
+
+
+@inline
+def total_limit(metric: int, distance: float, width: int) -> Any:
+    """The largest total of gaps that a row can have, however summed, if it is reported at most `distance` away."""
+    return total_within(metric, reach_of(metric, distance, width))
 
 
 @entry

@@ -82,7 +82,7 @@ class Grouped:
 
     def __init__(self, route: Route, rows: Array, first: Array, group: Array) -> None:
         """`route` searches `rows[first]`."""
-        self._route, self.chunk, self.homes = route, route.chunk, route.homes
+        self._route, self.chunk, self.effort, self.homes = route, route.chunk, route.effort, route.homes
         self._members = rows[np.sort(group * len(rows) + np.arange(len(rows))) % len(rows)]
         sizes = np.bincount(group)
         self._runs = np.empty((rows[first[-1]] + 1, 2), np.int64)  # Where, by first row, a group's members lie.

@@ -13,8 +13,10 @@ from nearkin.errors import NearkinError
 from nearkin.search.asking import Asker, Found
 from nearkin.search.closest import Pairs, closest_pairs
 from nearkin.search.exact import HAVERSINE, Array
-from nearkin.search.metrics import MetricName, check_degrees, metric_for
+from nearkin.search.metrics import MetricName, metric_for
 from nearkin.search.part import Part
+from nearkin.search.points import points_of
+from nearkin.search.sphere import check_degrees
 from nearkin.search.vectors import (
     Matrix,
     as_matrix,
@@ -75,13 +77,14 @@ class Index:
         self.width: int = matrix.shape[1]
         self._parts = [self._part(matrix)]  # Replaced, never changed, so that a search under way is not disturbed.
         self._adding = Lock()
+        self._shapes_of_one = (1, self.width), (self.width,)
 
     @property
     def metric(self) -> MetricName:
         return self._metric.name
 
     def __len__(self) -> int:
-        return sum(map(len, self._parts))
+        return sum(part.count for part in self._parts)
 
     def __repr__(self) -> str:
         return f"<nearkin.Index of {len(self):,} rows and {self.width:,} columns, metric={self.metric!r}>"
@@ -92,8 +95,15 @@ class Index:
         `where` has a boolean for each indexed row, and only those marked true are found.
         """
         parts = self._parts
+        if (
+            (shortcut := parts[0].shortcut)
+            and (len(parts) == 1 and where is None and type(k) is int and 0 < k <= parts[0].count)
+            and (type(queries) is np.ndarray and queries.shape in self._shapes_of_one and queries.dtype.kind == "f")
+            and (found := shortcut(np.array(queries, np.float64, order="C", ndmin=2), k))
+        ):
+            return Neighbors(*found)
         allowed = _allowed(parts, where)
-        available = sum(len(part) for _, part in allowed) - (queries is None)
+        available = sum(part.count for _, part in allowed) - (queries is None)
         _check_count("k", k)
         if k > available:
             which = ("other " if queries is None else "") + ("rows" if where is None else "rows that where= allows")
@@ -123,11 +133,11 @@ class Index:
         elif radius is None:
             top = 10
         parts = _allowed(self._parts, None)
-        count = sum(len(part) for _, part in parts)
+        count = sum(part.count for _, part in parts)
         asker = self._asker(parts, count, 1)
 
         def ask(rows: Array, radius: float, k: int) -> Found:
-            shares = ((part, rows[(rows >= first) & (rows < first + len(part))] - first) for first, part in parts)
+            shares = ((part, rows[(rows >= first) & (rows < first + part.count)] - first) for first, part in parts)
             found = [asker.within(_some(part.vectors, own), radius, k) for part, own in shares]
             return Found(*map(np.concatenate, zip(*found, strict=True)))
 
@@ -144,7 +154,7 @@ class Index:
         with self._adding:
             # Parts at least halve in size from one to the next, so there are few, and each row is copied few times.
             parts, last = self._parts.copy(), [part.vectors]
-            while parts and len(parts[-1]) < 2 * sum(piece.shape[0] for piece in last):
+            while parts and parts[-1].count < 2 * sum(piece.shape[0] for piece in last):
                 if is_mapped(parts[-1].vectors) or is_mapped(matrix):
                     break
                 last.insert(0, parts.pop().vectors)
@@ -191,7 +201,7 @@ class Index:
     def _part(self, matrix: Matrix) -> Part:
         if self._metric.code == HAVERSINE:
             check_degrees(matrix, "vectors")
-        return Part(matrix, self._metric, self._threads)
+        return Part(matrix, points_of(matrix, self._metric, self._threads), self._metric, self._threads)
 
     def _fitting(self, values: Any, what: str) -> Matrix:
         matrix = as_matrix(values, what, one_allowed=True)
@@ -210,9 +220,8 @@ class Index:
         return matrix
 
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
-        routes = [(first, part.route(queries, k)) for first, part in parts if len(part)]
-        size = sum(len(part) for _, part in parts) * self.width
-        return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads, size)
+        routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
+        return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads)
 
 
 def _some(matrix: Matrix, rows: Array) -> Matrix:
@@ -223,7 +232,7 @@ def _some(matrix: Matrix, rows: Array) -> Matrix:
 
 def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:
     """Each part, narrowed to the rows allowed, with the number of its first row."""
-    *firsts, count = accumulate(map(len, parts), initial=0)
+    *firsts, count = accumulate((part.count for part in parts), initial=0)
     if where is None:
         return list(zip(firsts, parts, strict=True))
     mask = np.asarray(where)
@@ -231,7 +240,7 @@ def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:
         raise NearkinError(
             f"where must be {count} booleans, one for each indexed row, not {mask.dtype} of the shape {mask.shape}."
         )
-    return [(first, part.only(mask[first : first + len(part)])) for first, part in zip(firsts, parts, strict=True)]
+    return [(first, part.only(mask[first : first + part.count])) for first, part in zip(firsts, parts, strict=True)]
 
 
 def _check_count(name: str, value: Any) -> None:

@@ -119,21 +119,3 @@ def _spread(vectors: Matrix, name: str, parameter: str) -> Array:
             f"or follows from the others. Leave that column out, or pass {parameter}=."
         )
     return np.asarray(spread / (count - 1))
-
-
-def on_sphere(degrees: Array) -> Array:
-    """Latitudes and longitudes as points on the unit sphere."""
-    latitude, longitude = np.radians(degrees.T, dtype=np.float64, order="C")
-    points, across = np.empty((len(degrees), 3)), np.cos(latitude)
-    points[:, 0], points[:, 1], points[:, 2] = across * np.cos(longitude), across * np.sin(longitude), np.sin(latitude)
-    return points
-
-
-def check_degrees(degrees: Matrix, what: str) -> None:
-    for column, (name, bound) in enumerate((("latitude", 90), ("longitude", 360))):
-        values = dense(degrees[:, column : column + 1])[:, 0]
-        if len(wrong := np.flatnonzero(np.abs(values) > bound)):
-            raise NearkinError(
-                f"Row {wrong[0]} of the {what} has the {name} {values[wrong[0]]:g}, outside -{bound} to {bound}. "
-                "haversine takes latitude, then longitude, in degrees."
-            )

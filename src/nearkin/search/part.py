@@ -4,19 +4,20 @@ Nothing is built until it pays: a part compares plainly until that has cost, or 
 would. Costs are rough counts of processor cycles.
 """
 
-import os
-import threading
+from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from nearkin.jit import is_compiled
-from nearkin.search.exact import COSINE, LANED_FROM, Array
+from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, Array
 from nearkin.search.metrics import Metric
-from nearkin.search.plain import FEW, General, Plain
-from nearkin.search.points import Points, Route, points_of
+from nearkin.search.plain import General, Plain, plain_cost
+from nearkin.search.points import Points, Route
 from nearkin.search.shortlist import Shortlist, room_for
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick
+from nearkin.threads import Once
 
 # Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
 # process first spends this much on plain searches.
@@ -27,61 +28,77 @@ class Part:
     _spent_by_all = 0.0
 
     def __init__(
-        self, vectors: Matrix, metric: Metric, threads: int, points: Points | None = None, rows: Array | None = None
+        self, vectors: Matrix, points: Points, metric: Metric, threads: int, mask: Array | None = None
     ) -> None:
-        self.vectors, self._metric, self._threads = vectors, metric, threads
-        self.points = points_of(vectors, metric, threads) if points is None else points
-        self._only, self._spent = rows, 0.0
-        self._built: Route | None = None
+        self.vectors, self.points, self._metric, self._threads, self._mask = vectors, points, metric, threads, mask
+        self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
+        self.shortcut: Callable[[Array, int], Any] | None = None
+        self._tuned = Once(Part._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
+        self._unmasked: Route | None = None
         self._narrowed: Part | None = None
-        self._locks: dict[int, threading.Lock] = {}
+        self._spent = 0.0
 
-    def __len__(self) -> int:
-        return int(self.vectors.shape[0] if self._only is None else len(self._only))
+    @property
+    def built(self) -> Route | None:
+        return self._tuned.result
 
     @cached_property
     def _rows(self) -> Array:
-        return np.arange(len(self)) if self._only is None else self._only
+        return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
-    def only(self, allowed: Array) -> "Part":
-        """The part with just the allowed rows. The last is remembered, so asking again with one mask builds once."""
-        rows, last = np.flatnonzero(allowed), self._narrowed
-        if len(rows) == len(self):
-            return self
-        if last is None or not np.array_equal(rows, last._rows):
-            self._narrowed = last = Part(self.vectors, self._metric, self._threads, self.points, rows)
-        return last
+    def only(self, mask: Array) -> "Part":
+        """The part with just some rows. The last is remembered, so asking again with one mask builds only once."""
+        part = self._narrowed
+        if part is None or part._mask is None or not np.array_equal(mask, part._mask):
+            self._narrowed = part = Part(self.vectors, self.points, self._metric, self._threads, mask.copy())
+        part._unmasked = self.built
+        return self if part.count == self.count else part
 
     def route(self, queries: int, k: int) -> Route:
         """The route for a search of this size."""
-        if self._built:
-            return self._built
         code, matrix = self._metric.code, self.points.matrix
-        if code is not None and not is_sparse(matrix) and not (is_readable(matrix) and self._pays(queries, k)):
-            return Plain(self.points, self._rows, code)
-        # A lock for each process, since one that was held at a fork is never released in the child.
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
-            self._built = self._built or self._build(queries, k)
-        return self._built
+        if self.built:
+            if queries == 1 and code != HAVERSINE and hasattr(self.built, "shortcut"):
+                self.shortcut = self.built.shortcut()
+            return self.built
+        if code is None or is_sparse(matrix):
+            return self._tuned(self, queries, k)
+        plain, (masked, stopgap) = plain_cost(self.count, matrix.shape[1], queries), self._masked(queries, k)
+        if is_readable(matrix) and self._pays(min(plain, masked), queries):
+            return self._tuned(self, queries, k)
+        return stopgap if stopgap and masked < plain else Plain(self.points, self._rows, code)
 
-    def _pays(self, queries: int, k: int) -> bool:
-        count, width = len(self), self.points.matrix.shape[1]
-        plain = queries * count * (0.5 * width + 20 if queries < FEW else 0.35 * width + 1) + count * 2 * width
-        plain += queries * min(k, count) * (width + 40) * max(0, np.log(count / k))
-        self._spent += plain
-        if self._spent < 2e5 + count * (60 + 6 * width) + queries * 2000 or count < 128:
+    def _masked(self, queries: int, k: int) -> tuple[float, Route | None]:
+        """The cost of using the route already built for all rows, and that route, if it can serve."""
+        if self._mask is None or self._unmasked is None:
+            return np.inf, None
+        from nearkin.search.identical import Grouped
+
+        if isinstance(self._unmasked, Grouped):  # A mask may split a group.
+            return np.inf, None
+        cost = queries * (self._unmasked.effort + 300 * k * len(self._mask) / self.count)
+        return cost, _Masked(self._unmasked, self._mask)
+
+    def _pays(self, cost: float, queries: int) -> bool:
+        """Whether to build, rather than spend `cost` on making do."""
+        width = self.points.matrix.shape[1]
+        self._spent += cost
+        if self._spent < 1.5e6 + self.count * (60 + 6 * width) + queries * (500 + 20 * width):
             return False
-        Part._spent_by_all += plain
+        Part._spent_by_all += cost
         return Part._spent_by_all > _BEFORE_COMPILING or (Part._spent_by_all > _BEFORE_LOADING and self._is_compiled())
 
     def _is_narrow(self) -> bool:
         return bool(self.points.matrix.shape[1] < LANED_FROM and self._metric.code != COSINE)
 
     def _is_compiled(self) -> bool:
-        from nearkin.search.cells import scan_cells
-        from nearkin.search.tree import search_tree
+        if self._is_narrow():
+            from nearkin.search.tree import search_tree
 
-        return is_compiled(search_tree if self._is_narrow() else scan_cells)
+            return is_compiled(search_tree)
+        from nearkin.search.scan import scan_cells
+
+        return is_compiled(scan_cells)
 
     def _build(self, queries: int, k: int) -> Route:
         from nearkin.search.identical import Grouped, groups_among, repeats_often
@@ -94,6 +111,7 @@ class Part:
 
     def _over(self, rows: Array, queries: int, k: int) -> Route:
         code, points = self._metric.code, self.points
+        queries = max(queries, 2000)  # Whoever has made an index will probably ask again.
         if code is None:
             return General(points, rows, self._metric)
         if is_sparse(points.matrix):
@@ -108,11 +126,25 @@ class Part:
                 return tree
         from nearkin.search.cells import Cells
 
-        return Cells(points, rows, code, self._threads, max(queries, 2000), min(k, 100))
+        return Cells(points, rows, code, self._threads, queries, min(k, 100))
 
 
 def _prunes_well(tree: Route, points: Points, rows: Array, queries: int) -> bool:
     """Whether a few of the rows find their neighbours in few leaves. That depends more on the data than its width."""
     probes = dense(pick(points.matrix, rows[:: -(-len(rows) // 24)]))
     leaves = tree.fill(Points(probes, points.squares), Shortlist.empty(len(probes), room_for(11), 11, np.inf))
-    return bool(leaves / len(probes) < 60 + len(rows) / max(queries, 2000))
+    return bool(leaves / len(probes) < 100 + 2 * len(rows) / queries)
+
+
+class _Masked:
+    """A route over all rows, with the shortlist refusing those that are not allowed."""
+
+    def __init__(self, route: Route, mask: Array) -> None:
+        self._route, self._mask = route, mask
+        self.chunk, self.effort = route.chunk, route.effort
+
+    def homes(self, queries: Points) -> Array | None:
+        return self._route.homes(queries)
+
+    def fill(self, queries: Points, shortlist: Shortlist) -> None:
+        self._route.fill(queries, shortlist._replace(allowed=self._mask))

@@ -20,23 +20,23 @@ _LOCAL = 2**15  # Rows that one thread copies out, to finish within its own cach
 
 class Partition(NamedTuple):
     order: Array  # The rows, leaf by leaf.
-    columns: Array  # Each split is filed under the first leaf to its right.
+    columns: Array  # Each split is filed under the first leaf to its right; one with none has an infinite threshold.
     thresholds: Array
     boxes: Boxes
 
     def homes(self, points: Array) -> Array:
-        """Each point's leaf, or its run of leaves, as 16 bits, which sort in linear time."""
+        """The leaf that each point falls in."""
         homes = np.zeros(len(points), np.int64)
-        depth = (len(self.columns) - 1).bit_length()
-        _descend(self.columns, self.thresholds, depth, max(0, depth - 12), points, homes)
-        return homes.astype(np.uint16)
+        descend(self.columns, self.thresholds, points, homes)
+        return homes
 
 
 def partition(matrix: Array, size: int, threads: int, leaves: Array | None = None) -> Partition:
     """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given."""
     count, width = matrix.shape
     leaf_count = -(-count // size)
-    columns, thresholds = np.zeros(leaf_count, np.int64), np.zeros(leaf_count)
+    span = size << (leaf_count - 1).bit_length()
+    columns, thresholds = np.zeros(span // size, np.int64), np.full(span // size, np.inf)
     corners = np.empty((leaf_count, width, 2))
 
     def halve(rows: Rows, keys: Array, first: int, span: int, mask: int) -> None:
@@ -52,7 +52,6 @@ def partition(matrix: Array, size: int, threads: int, leaves: Array | None = Non
         thresholds[first + half // size :: span // size][: len(medians)] += medians
 
     order, whole_matrix, row_mask = np.arange(count), rows_of(matrix), (1 << count.bit_length()) - 1
-    span = size << (leaf_count - 1).bit_length()
     while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
         runs = slices(count, span)
         in_threads(lambda run: halve(whole_matrix, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
@@ -111,10 +110,12 @@ def _make_keys(
 
 
 @entry
-def _descend(columns: Array, thresholds: Array, depth: int, stop: int, points: Array, homes: Array) -> None:
-    for level in range(depth - 1 - stop, -1, -1):  # Level by level, so that the points' lookups overlap.
+def descend(columns: Array, thresholds: Array, points: Array, homes: Array) -> None:
+    step = len(columns)
+    while step > 1:  # Level by level, so that the points' lookups overlap.
+        step >>= 1
         for point in range(len(points)):
-            right = (2 * homes[point] + 1) << (level + stop)
-            split = right if right < len(columns) else 0
+            home = at(homes, point)
+            split = (2 * home[0] + 1) * step
             beyond = at(points, point * points.shape[1])[at(columns, split)[0]] >= at(thresholds, split)[0]
-            homes[point] = 2 * homes[point] + (beyond & (split > 0))
+            home[0] = 2 * home[0] + beyond

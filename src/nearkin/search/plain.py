@@ -2,35 +2,41 @@
 
 import numpy as np
 
-from nearkin.search.exact import Array, Rows, distance_to, reach_of, rows_of, total_within
-from nearkin.search.leaves import LEAF, by_column, measure_leaf, passing
+from nearkin.search.exact import COSINE, LANED_FROM, Array, Rows, distance_to, from_total, rows_of, total_limit
+from nearkin.search.leaves import LEAF, by_column, measure_leaf
 from nearkin.search.metrics import Metric
 from nearkin.search.points import Points
-from nearkin.search.shortlist import Shortlist, offer, offer_block, tighten
-from nearkin.search.simd import at, entry, lowest_bit, scratch_floats
+from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, tighten
+from nearkin.search.simd import FLOAT64, at, entry, larger, lowest_bit, smaller
 from nearkin.search.vectors import dense, is_readable, pick, slices
 
-FEW = 6  # With fewer queries, storing rows by column costs more than it saves.
+_FEW = 6  # With fewer queries, storing rows by column costs more than it saves.
 _NO_LEAVES = np.empty((0, 0, LEAF))
+
+
+def plain_cost(count: int, width: int, queries: int) -> float:
+    """Roughly, the cycles that the plain route takes."""
+    return count * (queries * (0.5 * width + 20) if queries < _FEW else queries * (0.3 * width + 0.8) + 4 * width)
 
 
 class Plain:
     """For small jobs, and for memory maps that kernels cannot read in place. It compiles and loads the least."""
 
-    chunk = 256
+    chunk = 512
 
     def __init__(self, points: Points, rows: Array, metric: int) -> None:
         self._points, self._rows, self._metric = points, rows, metric
+        self.effort = 1500 + plain_cost(len(rows), points.matrix.shape[1], self.chunk) / self.chunk
 
     def homes(self, queries: Points) -> None:
         return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         matrix, squares = self._points
-        few = len(queries.matrix) < FEW
+        few = len(queries.matrix) < _FEW
         scaled = queries.matrix if few else queries.scaled()
         in_place = few and is_readable(matrix)
-        for window in slices(len(self._rows), max(LEAF, (2**22 if in_place else 2**15) // matrix.shape[1])):
+        for window in slices(len(self._rows), max(LEAF, (2**22 if in_place else 2**16) // matrix.shape[1])):
             numbers = self._rows[window]
             if in_place:
                 block, places = self._points, numbers
@@ -38,8 +44,8 @@ class Plain:
                 block = Points(dense(pick(matrix, numbers)), squares[numbers] if len(squares) else squares)
                 places = np.arange(len(numbers))
             leaves = _NO_LEAVES if few else by_column(block.scaled())
-            rows = rows_of(block.matrix)
-            _compare(self._metric, rows, block.squares, places, numbers, leaves, scaled, *queries, shortlist)
+            rows, totals = rows_of(block.matrix), np.zeros(len(numbers) + 64)
+            _compare(self._metric, rows, block.squares, places, numbers, leaves, totals, scaled, *queries, shortlist)
 
 
 @entry
@@ -50,27 +56,46 @@ def _compare(
     places: Array,
     numbers: Array,
     leaves: Array,
+    totals: Array,
     scaled: Array,
     queries: Array,
     query_squares: Array,
     shortlist: Shortlist,
 ) -> None:
-    """Leaves, if there are any, add the same gaps in another order: near enough to rule most rows out."""
-    width, totals = rows.width, scratch_floats()
+    """Leaves, if there are any, add the same gaps, if in another order: near enough to rule most rows out.
+
+    Without them, the totals stay 0, and every row is measured.
+    """
+    width, count, k = rows.width, len(places), shortlist.k
+    summed_in_order = len(leaves) > 0 and width < LANED_FROM and metric != COSINE
     for query in range(len(queries)):
         square = query_squares[query] if len(query_squares) else 0.0
-        for start in range(0, len(places), LEAF):
-            left = len(places) - start
-            mask = (1 << (left if left < LEAF else LEAF)) - 1
-            if len(leaves):
-                measure_leaf(metric, at(leaves, start * width), 0, width, at(scaled, query * width), totals)
-                mask = passing(totals, total_within(metric, reach_of(metric, shortlist.limits[query], width)), left)
-            while mask:
-                place = start + lowest_bit(mask)
-                mask &= mask - 1
-                distance = distance_to(metric, rows, squares, places[place], at(queries, query * width), square)
-                offer(shortlist, query, distance, numbers[place])
-            tighten(shortlist, query, shortlist.k)
+        for start in range(0, count if len(leaves) else 0, LEAF):
+            measure_leaf(
+                metric, at(leaves, start * width), FLOAT64, width, at(scaled, query * width), at(totals, start)
+            )
+        # The likeliest rows go first, and their limit rules out the others, usually all of them.
+        floor, limit = -1.0, total_limit(metric, shortlist.limits[query], width)
+        if len(leaves) and shortlist.limits[query] == np.inf:
+            limit = smaller(cutoff(at(totals, 0), FLOAT64, count, k) * 1.000001 + 1e-300, limit)
+        while limit > floor:
+            ceiling, furthest, offered = limit, 0.0, 0
+            for start in range(0, count, 64):
+                mask = between(at(totals, start), FLOAT64, floor, limit) & first_bits(count - start)
+                while mask:
+                    place = start + lowest_bit(mask)
+                    mask &= mask - 1
+                    if summed_in_order:
+                        distance = from_total(metric, totals[place])
+                    else:
+                        distance = distance_to(metric, rows, squares, places[place], at(queries, query * width), square)
+                    offer(shortlist, query, distance, numbers[place])
+                    furthest, offered = larger(furthest, distance), offered + 1
+                    if shortlist.counts[query] - k > k + 8 and tighten(shortlist, query, 0):
+                        limit = smaller(limit, total_limit(metric, shortlist.limits[query], width))
+            if offered >= k:
+                shortlist.limits[query] = smaller(furthest, shortlist.limits[query])
+            floor, limit = ceiling, total_limit(metric, shortlist.limits[query], width)
 
 
 class General:
@@ -79,7 +104,7 @@ class General:
     def __init__(self, points: Points, rows: Array, metric: Metric) -> None:
         self._matrix, self._rows, self._metric = points.matrix, rows, metric
         width = points.matrix.shape[1]
-        self.chunk = max(1, min(64, 2**20 // width))
+        self.chunk, self.effort = max(1, min(64, 2**20 // width)), len(rows) * (2.0 * width + 20)
         self._block = max(1, min(4096, 2**19 // width, 2**23 // width**2 if metric.name == "mahalanobis" else 4096))
 
     def homes(self, queries: Points) -> None:

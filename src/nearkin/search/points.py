@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from nearkin.search.exact import COSINE, HAVERSINE, Array, rows_of, square_rows
-from nearkin.search.metrics import Metric, on_sphere
+from nearkin.search.metrics import Metric
 from nearkin.search.shortlist import Shortlist
+from nearkin.search.sphere import place_on_sphere
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, windows
 from nearkin.threads import in_threads
 
@@ -33,6 +34,7 @@ class Route(Protocol):
     """A way to find, among some rows, all that belong on a shortlist. No route changes the answer."""
 
     chunk: int  # How many queries to take at a time: enough to be efficient, few enough to let Ctrl-C through.
+    effort: float  # Roughly, the cycles that one query takes.
 
     def homes(self, queries: Points) -> Array | None:
         """A number for each query, such that queries with close numbers are best asked together."""
@@ -43,8 +45,11 @@ class Route(Protocol):
 
 def points_of(matrix: Matrix, metric: Metric, threads: int = 1) -> Points:
     if metric.code == HAVERSINE:
-        blocks = in_threads(lambda window: on_sphere(dense(matrix[window])), windows(matrix, 2**15), threads)
-        return Points(blocks[0] if len(blocks) == 1 else np.concatenate(blocks), _NO_SQUARES)
+        places = np.empty((matrix.shape[0], 3))
+        in_threads(
+            lambda run: place_on_sphere(np.array(dense(matrix[run])), places[run]), windows(matrix, 2**16), threads
+        )
+        return Points(places, _NO_SQUARES)
     if metric.code != COSINE:
         return Points(matrix, _NO_SQUARES)
     if is_sparse(matrix):

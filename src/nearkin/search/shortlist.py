@@ -4,21 +4,30 @@ Routes, parts of an index and blocks of results all offer rows to the same short
 now and then are cut back to the best k, which lowers the limit. That is much cheaper than a heap.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import register_jitable
 
 from nearkin.search.exact import Array
 from nearkin.search.simd import (
     LANES,
+    NO_COUNT,
+    Lanes,
     Pointer,
     at,
+    at_most,
     entry,
     inline,
     inner,
+    larger,
+    largest_of,
     load,
+    prefetch,
+    read,
     scratch_floats,
     scratch_ints,
+    smaller,
     splat,
     store,
     tally,
@@ -26,6 +35,8 @@ from nearkin.search.simd import (
 
 EVERY = 2**60  # The k of a radius search.
 _RANKED = 40  # Up to this many, comparing all with all beats partitioning.
+_ALL = np.empty(0, bool)
+_INFINITE_TAIL = np.repeat([-np.inf, np.inf], LANES)
 
 
 class Shortlist(NamedTuple):
@@ -35,6 +46,7 @@ class Shortlist(NamedTuple):
     limits: Array  # No row further than this is wanted.
     k: int
     first: int  # Added to the rows offered: where the part being searched begins.
+    allowed: Array  # Which of the part's rows may be listed; or empty, if all may.
 
     @classmethod
     def empty(cls, queries: int, room: int, k: int, radius: float) -> "Shortlist":
@@ -42,7 +54,13 @@ class Shortlist(NamedTuple):
         limits = np.empty(queries)
         limits.fill(radius)
         return cls(
-            np.empty((queries, room)), np.empty((queries, room), np.int64), np.zeros(queries, np.int64), limits, k, 0
+            np.empty((queries, room)),
+            np.empty((queries, room), np.int64),
+            np.zeros(queries, np.int64),
+            limits,
+            k,
+            0,
+            _ALL,
         )
 
 
@@ -52,22 +70,33 @@ def _before(distance: float, row: int, other_distance: float, other_row: int) ->
 
 
 @inline
+def _count_below(values: Pointer, count: int, lanes: Lanes) -> Lanes:
+    """For each lane, NO_COUNT plus the number of values below it. They are taken eight at a time."""
+    below = splat(NO_COUNT)
+    for start in range(0, count, LANES):
+        for place in range(LANES):
+            below = tally(below, values[start + place], lanes)
+    return below
+
+
+@inline
 def _rank(distances: Pointer, rows: Pointer, count: int) -> None:
     """Sort a few by counting, for each, how many are nearer: no branch depends on the data, unless there are ties."""
-    old_distances, old_rows, ranks, taken = scratch_floats(), scratch_ints(), scratch_ints(), scratch_ints()
+    old, taken = scratch_floats(), scratch_ints()
+    old_rows, ranks = at(taken, _RANKED), at(taken, 2 * _RANKED)
     for start in range(0, count, LANES):
-        lanes, nearer = load(distances, start), splat(0.0)
-        store(old_distances, start, lanes)
+        left = count - start if count - start < LANES else LANES
+        store(old, start, larger(load(distances, start), load(_INFINITE_TAIL, LANES - left)))
         store(old_rows, start, load(rows, start))
-        store(taken, start, nearer)
-        for other in range(count):
-            nearer = tally(nearer, distances[other], lanes)
-        store(ranks, start, nearer)
-    for old in range(count):
-        rank, row = ranks[old], old_rows[old]
+    for start in range(0, count, LANES):
+        store(ranks, start, _count_below(old, count, load(old, start)))
+    for start in range(0, _RANKED, LANES):
+        store(taken, start, splat(0.0))
+    for source in range(count):
+        rank, row = ranks[source] & 255, old_rows[source]
         place = rank + taken[rank]
         taken[rank] += 1
-        distances[place] = old_distances[old]
+        distances[place] = old[source]
         while place > rank and rows[place - 1] > row:
             rows[place] = rows[place - 1]
             place -= 1
@@ -112,6 +141,53 @@ def arrange(distances: Pointer, rows: Pointer, count: int, start: int, stop: int
 
 
 @inline
+def cutoff(values: Pointer, kind: int, count: int, k: int) -> Any:
+    """A value that k of the values, and few more, are at most; or infinity, where that takes too long to find.
+
+    It is the k-th smallest of the minima of a few more than k groups.
+    """
+    groups, minima = (k + (k >> 1) + LANES - 1) & -LANES, scratch_floats()
+    groups = groups if groups < 128 else 128
+    groups = groups if groups <= count else count & -LANES
+    if k > groups:
+        return np.inf
+    for start in range(0, groups, LANES):
+        lanes = splat(np.inf)
+        for place in range(start, count - LANES + 1, groups):
+            lanes = smaller(lanes, read(values, kind, place))
+        store(minima, start, lanes)
+    kth = splat(-np.inf)
+    for start in range(0, groups, LANES):
+        lanes = load(minima, start)
+        surplus = larger(_count_below(minima, groups, lanes) - (NO_COUNT + (k - 1)), 0.0)
+        kth = larger(kth, lanes - surplus * 1e308)
+    return largest_of(kth)
+
+
+@inline
+def between(values: Pointer, kind: int, floor: float, ceiling: float) -> int:
+    """One bit for each of 64 values that is above `floor` and at most `ceiling`."""
+    mask = 0
+    for start in range(0, 64, LANES):
+        some = read(values, kind, start)
+        mask |= (at_most(some, ceiling) & ~at_most(some, floor)) << start
+    return mask
+
+
+@inline
+def first_bits(count: int) -> int:
+    return -1 if count >= 64 else (1 << count) - 1
+
+
+@inline
+def fetch_ahead(shortlist: Shortlist, query: int) -> None:
+    """Start fetching a later query's shortlist, as a chunk's are too many to stay in the cache."""
+    for place in range(0, 3 * LANES, LANES):
+        prefetch(shortlist.distances, (query + 2) * shortlist.rows.shape[1] + place)
+        prefetch(shortlist.rows, (query + 2) * shortlist.rows.shape[1] + place)
+
+
+@inline
 def tighten(shortlist: Shortlist, query: int, spare: int) -> bool:
     """Cut back to the best k, if there is no limit yet or more than `spare` rows to drop. Says whether it did."""
     count, k = shortlist.counts[query], shortlist.k
@@ -125,16 +201,24 @@ def tighten(shortlist: Shortlist, query: int, spare: int) -> bool:
 
 
 @inline
+def allows(shortlist: Shortlist, row: int) -> Any:
+    return len(shortlist.allowed) == 0 or shortlist.allowed[row]
+
+
+@inline
 def offer(shortlist: Shortlist, query: int, distance: float, row: int) -> None:
     """Note a row, if it is within the limit. Call `tighten` at least once in 32 offers, with `spare` at most k."""
     count, room = at(shortlist.counts, query), shortlist.rows.shape[1]
     place = query * room + (count[0] if count[0] < room else room - 1)
     at(shortlist.distances, place)[0], at(shortlist.rows, place)[0] = distance, row + shortlist.first
-    count[0] += distance <= at(shortlist.limits, query)[0]
+    count[0] += (distance <= at(shortlist.limits, query)[0]) & allows(shortlist, row)
 
 
 def room_for(k: int) -> int:
     return 2 * k + 32 + LANES
+
+
+register_jitable(room_for)
 
 
 @entry
@@ -152,6 +236,11 @@ def settle(shortlist: Shortlist, own: Array, starts: Array, distances: Array, ro
     for query in range(len(starts)):
         count, start = shortlist.counts[query], query * shortlist.rows.shape[1]
         found, found_rows = at(shortlist.distances, start), at(shortlist.rows, start)
+        fetch_ahead(shortlist, query)
+        later = starts[query + 4 if query + 4 < len(starts) else query]
+        for place in range(later, later + 3 * LANES, LANES):
+            prefetch(distances, place)
+            prefetch(rows, place)
         wanted = count if count < shortlist.k else shortlist.k
         arrange(found, found_rows, count, 0, wanted)
         itself, place = own[query] if len(own) else -1, 0

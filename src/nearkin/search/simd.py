@@ -17,6 +17,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from nearkin.jit import kernel
 
 LANES = 8
+NO_COUNT = 2.0**52  # From here, float64 counts in ones, and its low bits are the count.
 Pointer: TypeAlias = Any
 Lanes: TypeAlias = Any
 
@@ -27,6 +28,8 @@ inline = kernel(_nrt=False, no_cpython_wrapper=True, inline=True)
 
 # What `read` can read. A dtype's place here is its `kind`, a run-time value, so one compiled copy serves them all.
 KINDS = tuple(map(np.dtype, ("f8", "f4", "u1", "i1", "f2", "i2", "u2", "i4", "i8")))
+
+FLOAT64, FLOAT32, UINT8, INT8, INT32 = (KINDS.index(np.dtype(name)) for name in ("f8", "f4", "u1", "i1", "i4"))
 
 I8, I32, I64, F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _VECTOR = ir.VectorType(F64, LANES)
@@ -137,12 +140,19 @@ largest_of = _fold(lambda builder, left, right: _choose(builder, ">", left, righ
 smallest_of = _fold(lambda builder, left, right: _choose(builder, "<", left, right))
 splat = operation(lambda value: (_lanes, _spread))
 lowest_bit = operation(lambda mask: (types.int64, lambda builder, mask: builder.cttz(mask, ir.IntType(1)(1))))
+bit_count = operation(lambda mask: (types.int64, lambda builder, mask: builder.ctpop(mask)))
 
 
 @operation
 def at(array: Any, offset: Any) -> Any:
     """A pointer to an element of a contiguous array, counted flat. Like those below, it takes a pointer too."""
     return types.CPointer(array.dtype), lambda builder, data, offset: builder.gep(data, [offset])
+
+
+@operation
+def as_words(pointer: Any) -> Any:
+    """The same place, seen as int16."""
+    return types.CPointer(types.int16), lambda builder, data: builder.bitcast(data, ir.IntType(16).as_pointer())
 
 
 def _scratch(dtype: Any, element: Any) -> Any:
@@ -160,13 +170,15 @@ def load(array: Any, offset: Any) -> Any:
 
 @operation
 def store(array: Any, offset: Any, lanes: Any) -> Any:
-    """Store lanes as float32, as bytes, or as they are, by the array's dtype."""
+    """Store lanes as float32, as small integers, or as they are, by the array's dtype."""
 
     def build(builder: Any, data: Any, offset: Any, lanes: Any) -> None:
         if array.dtype == types.float32:
             lanes = builder.fptrunc(lanes, ir.VectorType(ir.FloatType(), LANES))
-        elif array.dtype == types.uint8:
-            lanes = builder.trunc(builder.fptosi(lanes, ir.VectorType(I32, LANES)), ir.VectorType(I8, LANES))
+        elif array.dtype in (types.uint8, types.int16):
+            lanes = builder.trunc(
+                builder.fptosi(lanes, ir.VectorType(I32, LANES)), ir.VectorType(ir.IntType(array.dtype.bitwidth), LANES)
+            )
         builder.store(lanes, address(builder, data, offset, lanes.type), align=1)
 
     return types.none, build
@@ -184,7 +196,7 @@ def at_most(lanes: Any, limit: Any) -> Any:
 
 @operation
 def tally(counts: Any, value: Any, lanes: Any) -> Any:
-    """Add one to each count whose lane is above `value`. Counts are int64 in disguise: store them as such."""
+    """Add one to each count whose lane is above `value`. It adds to the bits, so start counts at `NO_COUNT`."""
 
     def build(builder: Any, counts: Any, value: Any, lanes: Any) -> Any:
         whole = ir.VectorType(I64, LANES)

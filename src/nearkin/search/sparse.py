@@ -16,23 +16,33 @@ from nearkin.search.exact import (
     COSINE,
     MANHATTAN,
     Array,
+    add_gap,
     add_term,
     fold,
     from_product,
     from_total,
     laned_columns,
-    reach_of,
     rounding,
-    total_within,
+    total_limit,
 )
 from nearkin.search.leaves import LEAF, measure_leaf, passing
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, offer, tighten
-from nearkin.search.simd import LANES, at, entry, inner, load, lowest_bit, magnitude, scratch_floats, splat, store
+from nearkin.search.simd import (
+    FLOAT64,
+    LANES,
+    at,
+    entry,
+    inner,
+    load,
+    lowest_bit,
+    magnitude,
+    scratch_floats,
+    splat,
+    store,
+)
 from nearkin.search.vectors import Matrix
-
-_COMMON = 1 / 12  # The share of rows that a common column fills.
 
 
 class Compressed(NamedTuple):
@@ -53,9 +63,9 @@ class Compressed(NamedTuple):
 class Split(NamedTuple):
     """Vectors as the filter sees them."""
 
-    common: Array  # And in the last column, for rows, the length of the rest.
+    common: Array  # Then two more columns: for rows, the length of the rest; and the crowd.
     rests: Array
-    rare: Compressed
+    rare: Compressed  # Without the columns that no row uses.
 
 
 class Sparse:
@@ -64,50 +74,52 @@ class Sparse:
         if len(rows) < points.matrix.shape[0]:
             points = Points(points.matrix[rows], points.squares[rows] if metric == COSINE else points.squares)
         # Only columns in use are numbered, as hashed features can be billions wide.
-        self._used, filled = np.unique(points.matrix.indices, return_counts=True)
-        self._common = (filled > _COMMON * len(rows)) & (metric != COSINE)
-        common, rests, rare = self._split(points)
-        common[:, -1] = rests if metric in (MANHATTAN, CHEBYSHEV) else np.sqrt(rests)
-        self._leaves = np.empty((-(-len(rows) // LEAF), common.shape[1], LEAF))
-        self._partition = partition(common, LEAF, threads, self._leaves)
-        self._rows = rows[self._partition.order]
+        self._used, self._filled = np.unique(points.matrix.indices, return_counts=True)
+        common = self._filled > len(rows) / (3 if metric == COSINE else 12)
+        self._slots = np.where(common, np.cumsum(common) - 1, -1)
+        self._width, self._apart = int(common.sum()) + 2, 1e6 * np.abs(points.matrix.data).max(initial=0)
+        self._apart = 1e6 if metric == COSINE else self._apart
+        split = self._split(points)
+        split.common[:, -2] = split.rests if metric in (MANHATTAN, CHEBYSHEV) else np.sqrt(split.rests)
+        self._leaves = np.empty((-(-len(rows) // LEAF), self._width, LEAF))
+        self._partition = partition(split.common, LEAF, threads, self._leaves)
+        corners, firsts = self._partition.boxes
+        self._boxes, self._rows = Boxes(corners[:, :-1].copy(), firsts), rows[self._partition.order]
+        starts, columns, values, width = split.rare
+        rare = type(points.matrix)((values[: starts[-1]], columns[: starts[-1]], starts), (len(rows), width))
         self._postings = Compressed.of(rare[self._partition.order].T.tocsr())
-        self.chunk = max(8, min(512, 2**24 // len(rows)))
+        postings = (self._filled[~common].astype(np.float64) ** 2).sum() / len(rows)
+        self.effort = 10_000 + len(rows) / 50 + 8 * postings + (len(rows) if self._width > 12 else 0) * self._width / 8
+        self.chunk = int(max(8, min(512, 2e8 / self.effort)))
 
-    def _split(self, points: Points) -> tuple[Array, Array, Matrix]:
-        """The common columns with a spare one, each vector's rest, and its entries in rare columns that rows use."""
-        from scipy.sparse import csr_array
-
-        matrix, count = points.matrix, points.matrix.shape[0]
-        owners = np.repeat(np.arange(count), np.diff(matrix.indptr))
-        values = matrix.data * points.scales()[owners] if self._metric == COSINE else matrix.data
-        places = np.searchsorted(self._used, matrix.indices)
-        used = np.append(self._used, -1)[places] == matrix.indices
-        shared = used & np.append(self._common, False)[places]
-        common, rests = np.zeros((count, self._common.sum() + 1)), np.zeros(count)
-        common[owners[shared], (np.cumsum(self._common) - 1)[places[shared]]] = values[shared]
-        sizes = np.where(shared, 0, np.abs(values))
-        if self._metric == CHEBYSHEV:
-            np.maximum.at(rests, owners, sizes)
-        else:
-            rests += np.bincount(owners, sizes if self._metric == MANHATTAN else sizes * sizes, count)
-        rare = used & ~shared
-        starts = np.append(0, np.cumsum(rare))[matrix.indptr]
-        return common, rests, csr_array((values[rare], places[rare], starts), (count, len(self._used) + 1))
+    def _split(self, points: Points) -> Split:
+        matrix, count = Compressed.of(points.matrix), points.matrix.shape[0]
+        starts, columns, values = (
+            np.zeros(count + 1, np.int64),
+            np.empty_like(matrix.columns),
+            np.empty_like(matrix.values),
+        )
+        split = Split(
+            np.zeros((count, self._width)), np.zeros(count), Compressed(starts, columns, values, len(self._used) + 1)
+        )
+        used = self._used.astype(matrix.columns.dtype)
+        _split(self._metric, matrix, points.scales(), used, self._slots, self._filled, self._apart, split)
+        return split
 
     def homes(self, queries: Points) -> None:
         return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
-        common, rests, rare = self._split(queries)
-        savings, shared = np.zeros(self._leaves.shape[::2]), np.zeros(-(-len(self._leaves) // 8) * 8, np.uint8)
+        split = self._split(queries)
+        savings, shared = np.zeros(self._leaves.shape[::2]), np.zeros(max(8, len(self._partition.columns)), np.uint8)
         _search(
             self._metric,
-            self._partition.boxes,
+            self._boxes,
             self._leaves,
             self._rows,
             self._postings,
-            Split(common, rests, Compressed.of(rare)),
+            split,
+            self._partition.homes(split.common),
             savings,
             shared,
             shared.view(np.int64),
@@ -155,6 +167,35 @@ def _square(rows: Compressed, squares: Array) -> None:
         squares[row] = _total_of(COSINE, rows, row, rows, row)
 
 
+@entry
+def _split(
+    metric: int, matrix: Compressed, scales: Array, used: Array, slots: Array, filled: Array, apart: float, split: Split
+) -> None:
+    """A vector's crowd is the most used of its rare columns, if that fills several leaves. It is spaced far `apart`,
+    and only steers the partition, so that the rows which share the column share leaves too."""
+    rare, kept = split.rare, 0
+    for row in range(len(split.rests)):
+        scale, rest, crowd = scales[row] if len(scales) else 1.0, 0.0, 4 * LEAF
+        for place in range(matrix.starts[row], matrix.starts[row + 1]):
+            column, value = matrix.columns[place], matrix.values[place] * scale
+            low, high = 0, len(used)
+            if column < high and used[column] == column:
+                low = high = column
+            while low < high:
+                middle = (low + high) >> 1
+                low, high = (middle + 1, high) if used[middle] < column else (low, middle)
+            known = low < len(used) and used[low] == column
+            if known and slots[low] >= 0:
+                split.common[row, slots[low]] = value
+                continue
+            rest = add_gap(metric, rest, value)
+            if known:
+                rare.columns[kept], rare.values[kept], kept = low, value, kept + 1
+                if filled[low] > crowd:
+                    crowd, split.common[row, -1] = filled[low], (low + 1) * apart
+        split.rests[row], rare.starts[row + 1] = rest, kept
+
+
 @inner
 def _note_savings(
     metric: int, postings: Compressed, rare: Compressed, query: int, savings: Array, shared: Array
@@ -183,6 +224,7 @@ def _search(
     rows: Array,
     postings: Compressed,
     split: Split,
+    homes: Array,
     savings: Array,
     shared: Array,
     shared_words: Array,
@@ -196,15 +238,18 @@ def _search(
     for query in range(len(split.rests)):
         _note_savings(metric, postings, split.rare, query, savings, shared)
         point, rest = at(split.common, query * width), 0.0 if metric == CHEBYSHEV else split.rests[query]
-        begin_walk(boxes, walk)
-        word, marks = -1, 0
+        begin_walk(boxes, metric, point, walk, homes[query])
+        shared[homes[query]] = 1
+        word, marks, apart = -1, 0, metric == COSINE
+        for column in range(width - 1):
+            apart &= point[column] == 0  # If so, rows that share no rare column share none: their product is 0.
         while True:
-            limit = total_within(metric, reach_of(metric, shortlist.limits[query], matrix.width))
+            limit = total_limit(metric, shortlist.limits[query], matrix.width)
             while not marks and word + 1 < len(shared_words):
                 word += 1
-                marks = shared_words[word]
+                marks = shared_words[word ^ homes[query] >> 3]  # Outwards from the query's own leaf.
             if marks:  # First the leaves that share a rare column, then the nearest of the rest.
-                leaf = 8 * word + (lowest_bit(marks) >> 3)
+                leaf = 8 * (word ^ homes[query] >> 3) + (lowest_bit(marks) >> 3)
                 marks &= marks - 1
             else:
                 leaf = next_leaf(boxes, metric, point, walk, limit / shrink - rest * shrink)
@@ -212,7 +257,7 @@ def _search(
                     break
                 if shared[leaf]:
                     continue
-            measure_leaf(metric, at(leaves, leaf * width * LEAF), 0, width, point, totals)
+            measure_leaf(metric, at(leaves, leaf * width * LEAF), FLOAT64, width - 1, point, totals)
             saved = at(savings, leaf * LEAF)
             for start in range(0, LEAF, LANES):
                 store(totals, start, (load(totals, start) + rest) * shrink - load(saved, start))
@@ -221,7 +266,7 @@ def _search(
                 place = lowest_bit(mask)
                 mask &= mask - 1
                 row = rows[leaf * LEAF + place]
-                total = _total_of(metric, matrix, row, queries, query) if metric != COSINE or saved[place] else 0.0
+                total = _total_of(metric, matrix, row, queries, query) if saved[place] or not apart else 0.0
                 if metric == COSINE:
                     offer(shortlist, query, from_product(total, squares[row], query_squares[query]), row)
                 else:

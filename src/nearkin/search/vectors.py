@@ -1,5 +1,6 @@
 """What callers hand in, as a checked matrix: a NumPy array, a memory map, or a canonical SciPy CSR array."""
 
+import math
 import mmap
 import sys
 from typing import Any
@@ -96,12 +97,17 @@ def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
     return matrix.view(np.uint8) if matrix.dtype == bool else matrix
 
 
+def largest_value(width: int) -> float:
+    """Beyond this, a sum of squared gaps could overflow."""
+    return 4e153 / math.sqrt(width)
+
+
 def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
-    """Refuse NaN, infinity, and values so large that a sum of squared gaps could overflow."""
+    """Refuse NaN, infinity, and values that are too large."""
     values = matrix.data if is_sparse(matrix) else matrix
     if values.dtype.kind != "f" or not values.size:
         return
-    bound = 4e153 / matrix.shape[1] ** 0.5
+    bound = largest_value(matrix.shape[1])
     if -bound <= float(values.min()) and float(values.max()) <= bound:
         return
     place = np.argmin(np.abs(values) <= np.float64(bound))

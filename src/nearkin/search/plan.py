@@ -1,0 +1,143 @@
+"""How to lay out cells, decided from a sample: which sketch, how fine its codes, and how many rows to a cell.
+
+A plan only ever changes the time that a search takes. Costs are rough counts of processor cycles.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from nearkin.search.codes import Coding
+from nearkin.search.exact import EUCLIDEAN, Array
+from nearkin.search.points import Points
+from nearkin.search.simd import LANES
+from nearkin.search.sketch import LEADING, Columns, Components, Sketch, gathered
+from nearkin.search.tile import tile_for
+from nearkin.threads import single_blas
+
+_WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
+_PROBES, _PROBED, _FITTED = 64, 768, 1536
+
+
+class Plan(NamedTuple):
+    sketch: Sketch
+    size: int
+    code_bytes: int = 1
+
+
+def sweep_cost(width: int, code_bytes: int) -> float:
+    """Of filtering one row for one query."""
+    return width * code_bytes / (100 if tile_for(EUCLIDEAN, 1).vector_bits == 512 else 52)
+
+
+def check_cost(width: int, as_bytes: bool = False) -> float:
+    """Of fetching and measuring one row."""
+    return 130 + width / (6 if as_bytes else 2)
+
+
+def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Plan:
+    """The plan that should answer so many queries soonest."""
+    count, width = len(rows), points.matrix.shape[1]
+    columns = Columns.of_width(width)
+    if count <= 1024:
+        return Plan(columns, 1 << max(6, (count - 1).bit_length()))
+    if width <= LEADING:
+        return Plan(columns, _size(count, columns.width, 0.2))
+    few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
+    centre = np.partition(few, 31, axis=0)[31]
+    gaps = np.abs(few - centre)
+    columns = columns._replace(leading=np.argsort(-gaps.sum(axis=0)[:width], kind="stable")[:LEADING])
+    plan, typical = Plan(columns, _size(count, columns.width, 0.6)), np.sort(gaps.max(axis=1))[31]
+    scanning = count * queries * sweep_cost(columns.width, 1)
+    if norm != EUCLIDEAN or not typical > 1e-150 or scanning < 2e7 + 4e4 * width:
+        return plan
+    most = min(columns.width * 3 // 4, count // 4, _WIDTHS[-1] if width > 1000 else 256) // LANES * LANES
+    project = scanning > _FITTED * width * min(width, 3 * most) / 2 + 40 * most**3
+    sampled = np.random.default_rng(0).choice(count, min(count, _PROBES + _PROBED + _FITTED) if project else 256, False)
+    sample = gathered(points, rows[sampled], centre, 1 / typical, np.float32)
+    with single_blas():
+        probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
+        probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
+        costs = {size: probe.cost(probe.squares, columns.width, size, 1.0) for size in (1, 2)}
+        if project:
+            basis = _principal(sample[len(probed) :], most)
+            cost, kept, visited = probe.best_width(basis, queries)
+            if cost < min(costs.values()) * (0.4 + 0.45 * visited):  # Cells of plain columns are skipped less.
+                mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
+                return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, visited))
+    return plan._replace(code_bytes=1 if costs[1] < 1.3 * costs[2] else 2)
+
+
+def _size(count: int, width: int, visited: float) -> int:
+    """Small cells are skipped more finely, and large ones visited less often. Their codes should fit the cache."""
+    size = min(max(256, 14 * (count * visited) ** 0.5), 4096, max(256, 2**19 // width))
+    return 1 << int(np.log2(size))
+
+
+def _squared(vectors: Array) -> Array:
+    return np.asarray(np.einsum("ij,ij->i", vectors, vectors, dtype=np.float64))
+
+
+class _Probe:
+    """A few sampled rows as queries against the others, to see how many rows a filter would let through."""
+
+    def __init__(self, sample: Array, count: int, k: int, checking: float) -> None:
+        self.sample, self.squares, self._checking = sample, self._between(sample), checking
+        # Distances grow as a power of rank, which carries the sample's nearest over to the k-th among all rows.
+        nearest = np.maximum(np.sort(self.squares)[:, :16], 1e-20)
+        power = np.median(np.log(nearest[:, 15] / nearest[:, 1])) / np.log(8)
+        self.reach = nearest[:, 3:4] * (k * self.squares.shape[1] / count / 4) ** power
+        self._radius = np.sqrt(0.6 * nearest[:, 15:])  # Of the cell around each probe.
+        self._wanted = np.mean(self.squares <= self.reach)
+
+    @staticmethod
+    def _between(vectors: Array) -> Array:
+        vectors = vectors.astype(np.float64)
+        squares = _squared(vectors)
+        return np.asarray(squares[:_PROBES, None] + squares[_PROBES:] - 2 * vectors[:_PROBES] @ vectors[_PROBES:].T)
+
+    def cost(self, squares: Array, kept: int, code_bytes: int, visited: float) -> float:
+        """Cycles per pair, for a sketch of `kept` columns between which these are the squared distances."""
+        width = self.sample.shape[1]
+        coding = Coding.of(tile_for(EUCLIDEAN, code_bytes), kept, projected=kept < width)
+        errors = 2 * (kept / 12) ** 0.5 * self._radius * max(1 / coding.extent, 6 / kept**0.5 / coding.bound)
+        if kept < width:
+            errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(_squared(self.sample[:_PROBES]))[:, None]
+        passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
+        return float(visited * sweep_cost(kept, code_bytes) + 2.2 * passed * self._checking)
+
+    def best_width(self, basis: Array, queries: int) -> tuple[float, int, float]:
+        """The least cost, its number of components, and the share of cells that a query will visit."""
+        projected, costs, squares, done = self.sample @ basis, [], np.zeros(1), 0
+        visited = float(np.mean(self._between(projected[:, :2]) <= self.reach))
+        for kept in _WIDTHS:
+            if kept <= basis.shape[1]:
+                squares, done = squares + self._between(projected[:, done:kept]), kept
+                costs.append((self.cost(squares, kept, 1, visited) + len(basis) * kept / 12 / queries, kept))
+        return *min(costs), visited
+
+
+def _principal(sample: Array, count: int) -> Array:
+    """The leading directions of a sample, as columns."""
+    lengths = np.sqrt(_squared(sample)) + 1e-10
+    shrink = np.minimum(1, 3 * np.median(lengths) / lengths)  # So that no wild row takes a direction.
+    sample = sample * shrink.astype(np.float32)[:, None]
+    sample -= sample.mean(axis=0)
+    if sample.shape[1] <= 1.5 * count:
+        return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1]
+    span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]
+    sample = sample @ span
+    return np.asarray(span @ np.linalg.eigh(sample.T @ sample)[1][:, ::-1])
+
+
+def _mixing(size: int) -> Array:
+    """The Hartley transform: a rotation that spreads each component over all, so that each fills its byte."""
+    angles = np.outer(np.arange(size), np.arange(size)) * (2 * np.pi / size)
+    return np.asarray((np.cos(angles) + np.sin(angles)) / size**0.5)
+
+
+def _harmless(basis: Array) -> Array:
+    """Nearly orthonormal columns, shrunk so that they stretch no vector, even once rounded to float32."""
+    exact = basis.astype(np.float64)
+    stretch = np.abs(exact.T @ exact).sum(axis=1).max() ** 0.5  # Gershgorin's bound on the largest singular value.
+    return np.ascontiguousarray(exact / (stretch * (1 + 1e-5)), np.float32)

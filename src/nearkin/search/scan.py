@@ -1,0 +1,237 @@
+"""The kernels that search cells: list the cells that queries must visit, then sweep each and check what passes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nearkin.search.boxes import Boxes, begin_walk, next_leaf
+from nearkin.search.codes import AIM_SIZE, Coding, score_limit, take_aim
+from nearkin.search.exact import Array, Rows, byte_distance, distance_to, reach_of, total_within
+from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, tighten
+from nearkin.search.simd import (
+    INT32,
+    LANES,
+    Pointer,
+    at,
+    bit_count,
+    entry,
+    inline,
+    lowest_bit,
+    prefetch,
+    scratch_floats,
+    scratch_ints,
+)
+from nearkin.search.sweep import sweep
+from nearkin.search.tile import FEW_QUERIES, QUERIES
+
+QUERY_BITS = 12  # A visit is a cell's number above a query's, so visits sort by cell.
+_QUERY_MASK = (1 << QUERY_BITS) - 1
+
+
+class Coded(NamedTuple):
+    """The rows, in the order of their cells."""
+
+    coding: Coding
+    rows: Array
+    size: int  # Rows in a cell.
+    panel: int
+    frames: Array
+    codes: Array
+    biases: Array  # As bytes, since their width is the tile's.
+    bias_bytes: int
+    sweep: int
+    sweep_few: int
+
+
+class Asked(NamedTuple):
+    """A chunk of queries."""
+
+    vectors: Array
+    squares: Array
+    bytes: Array  # The vectors again, if `byte_distance` can take them.
+    sketches: Array
+    gain: float
+    margins: Array
+
+
+class Scratch(NamedTuple):
+    """Each has a row for each query in a tile."""
+
+    codes: Array
+    words: Array
+    scores: Array
+    masks: Array
+    chosen: Array  # Except this: the rows to list next.
+    listed_scores: Array
+    listed_rows: Array
+
+    @classmethod
+    def of(cls, size: int, row_bytes: int) -> "Scratch":
+        codes, words = np.zeros((QUERIES, row_bytes), np.uint8), np.empty((QUERIES, 4 * row_bytes), np.uint8)
+        scores, masks = np.zeros((QUERIES, size), np.int32), np.zeros((QUERIES, size // 64), np.int64)
+        listed = QUERIES, size + LANES
+        return cls(codes, words, scores, masks, masks[0].copy(), np.empty(listed), np.empty(listed, np.int64))
+
+
+@inline
+def _reach(metric: int, asked: Asked, query: int, shortlist: Shortlist) -> Any:
+    reach = reach_of(metric, at(shortlist.limits, query)[0], asked.vectors.shape[1])
+    return reach * asked.gain + at(asked.margins, query)[0]
+
+
+@entry
+def list_visits(
+    metric: int,
+    boxes: Boxes,
+    asked: Asked,
+    homes: Array,
+    leads: Array,
+    walks: Array,
+    shortlist: Shortlist,
+    batch: int,
+    visits: Array,
+) -> int:
+    """Each query's next `batch` cells; `homes` are their first visits, and a batch of none begins their walks."""
+    listed = 0
+    for home in homes:
+        query = home & _QUERY_MASK
+        lead, walk = at(leads, query * leads.shape[1]), at(walks, query * walks.shape[1])
+        limit = total_within(metric, _reach(metric, asked, query, shortlist))
+        if not batch:
+            begin_walk(boxes, metric, lead, walk, home >> QUERY_BITS)
+        for _ in range(batch):
+            cell = next_leaf(boxes, metric, lead, walk, limit)
+            if cell < 0:
+                break
+            visits[listed] = cell << QUERY_BITS | query
+            listed += 1
+    return listed
+
+
+@inline
+def _choose(scratch: Scratch, seat: int, count: int, floor: float, ceiling: float) -> int:
+    """Of one query's marked rows, choose and count those with scores above `floor` and at most `ceiling`."""
+    size, chosen = scratch.scores.shape[1], 0
+    masks, scores = at(scratch.masks, seat * size >> 6), at(scratch.scores, seat * size)
+    for start in range(0, count, 64):
+        mask = masks[start >> 6] & first_bits(count - start)
+        if (floor > -np.inf or ceiling < np.inf) and mask:
+            mask &= between(at(scores, start), INT32, floor, ceiling)
+        at(scratch.chosen, start >> 6)[0] = mask
+        chosen += bit_count(mask)
+    return chosen
+
+
+@inline
+def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, chosen: int, matrix: Rows) -> None:
+    """List the scores and numbers of the rows just chosen, and start fetching the first few."""
+    size, start, mask = scratch.scores.shape[1], 0, scratch.chosen[0]
+    scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
+    for count in range(chosen):
+        while not mask:
+            start += 64
+            mask = at(scratch.chosen, start >> 6)[0]
+        place = start + lowest_bit(mask)
+        mask &= mask - 1
+        at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
+        if count < 4:
+            _fetch(matrix, rows[place])
+
+
+@inline
+def _fetch(matrix: Rows, row: int) -> None:
+    for line in range(0, matrix.row_bytes + 63 if matrix.row_bytes < 1024 else 1024, 64):
+        prefetch(matrix.data, row * matrix.row_bytes + line)
+
+
+@entry
+def scan_cells(
+    metric: int,
+    matrix: Rows,
+    squares: Array,
+    coded: Coded,
+    asked: Asked,
+    scratch: Scratch,
+    visits: Array,
+    blunt: int,
+    put_off: Array,
+    shortlist: Shortlist,
+) -> None:
+    """Seat up to six of a cell's visitors in the tile, sweep the cell, and measure the rows that pass.
+
+    A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`.
+    """
+    coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
+    seats, terms, limits, counts = scratch_ints(), scratch_ints(), scratch_ints(), scratch_ints()
+    aims, cutoffs = scratch_floats(), scratch_floats()
+    while visit < len(visits):
+        cell, seated = visits[visit] >> QUERY_BITS, 0
+        frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
+        count = size if (cell + 1) * size < len(coded.rows) else len(coded.rows) - cell * size
+        while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
+            query, aim = visits[visit] & _QUERY_MASK, at(aims, seated * AIM_SIZE)
+            reach, codes = _reach(metric, asked, query, shortlist), at(scratch.codes, seated * row_bytes)
+            terms[seated] = take_aim(coding, at(asked.sketches, query * coding.columns), frame, reach, codes, aim)
+            limit = score_limit(coding, frame, aim, reach) if terms[seated] >= 0 else -1.0
+            if limit == coding.top_score and count > blunt and reach < np.inf:
+                put_off[visit], limit = count, -1.0
+            seats[seated], limits[seated] = visit, int(limit)
+            visit, seated = visit + 1, seated + (limit >= 0)
+        for seat in range(QUERIES):
+            limits[seat] *= seat < seated
+        if not seated or not sweep(
+            coded.sweep if seated > FEW_QUERIES else coded.sweep_few,
+            at(coded.codes, cell * size * row_bytes),
+            at(coded.biases, cell * size * coded.bias_bytes),
+            (count + coded.panel - 1) // coded.panel,
+            row_bytes,
+            scratch.codes,
+            scratch.words,
+            terms,
+            limits,
+            scratch.scores,
+            scratch.masks,
+            size,
+        ):
+            continue
+        # The likeliest rows go first, and their limit rules out most others. On a first visit every row passes, and
+        # it pays to list them in two goes, split at a cutoff.
+        for again in range(2):
+            for seat in range(seated):
+                query, floor, ceiling = visits[seats[seat]] & _QUERY_MASK, -np.inf, np.inf
+                if again:
+                    floor, ceiling = cutoffs[seat], float(limits[seat])
+                elif limits[seat] == coding.top_score and not shortlist.counts[query]:
+                    ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
+                cutoffs[seat] = ceiling
+                counts[seat] = _choose(scratch, seat, count, floor, ceiling) if floor < ceiling else 0
+                if counts[seat] > blunt and shortlist.limits[query] < np.inf:
+                    put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
+                    if again:  # The first go's rows will be offered again. The limit that they set still holds.
+                        shortlist.counts[query] = 0
+                _list_chosen(scratch, seat, rows, counts[seat], matrix)
+            for seat in range(seated):
+                query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
+                scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
+                if counts[seat] - 6 > k:
+                    arrange(scores, passed, counts[seat], k - 1, k)
+                for place in range(counts[seat]):
+                    if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
+                        _fetch(matrix, passed[place + 4])
+                    if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
+                        continue
+                    row = passed[place]
+                    offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
+                    if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
+                        reach = _reach(metric, asked, query, shortlist)
+                        limits[seat] = int(score_limit(coding, frame, at(aims, seat * AIM_SIZE), reach))
+        for word in range(QUERIES * size >> 6):
+            at(scratch.masks, word)[0] = 0
+
+
+@inline
+def _measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, query: int) -> Any:
+    if len(asked.bytes):
+        return byte_distance(metric, matrix, row, at(asked.bytes, query * matrix.width))
+    square = asked.squares[query] if len(squares) else 0.0
+    return distance_to(metric, matrix, squares, row, at(asked.vectors, query * matrix.width), square)

@@ -1,0 +1,180 @@
+"""A tile's sweep over a cell, written as LLVM code, since its scores must stay in registers."""
+
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
+
+from nearkin.search.exact import CHEBYSHEV, EUCLIDEAN
+from nearkin.search.simd import I8, I32, I64, address, call, operation, repeat, shuffle
+from nearkin.search.tile import Tile
+
+_BYTES = I8.as_pointer()
+_ARGUMENTS = {
+    "codes": _BYTES,  # (panel, step, row of the panel, byte of the lane)
+    "biases": _BYTES,  # A lane for each row.
+    "panels": I64,
+    "row_bytes": I64,
+    "queries": _BYTES,  # (query, byte)
+    "words": _BYTES,  # Scratch space, four times as large.
+    "terms": _BYTES,  # An int64 for each query, as are the limits.
+    "limits": _BYTES,
+    "scores": _BYTES,  # (query, row), as 32 bits.
+    "masks": _BYTES,  # (query, row), as one bit.
+    "size": I64,  # The rows that those two have room for.
+}
+_SIGNATURE = ir.FunctionType(I64, list(_ARGUMENTS.values()))
+
+
+def _step(builder: Any, tile: Tile, scores: Any, query: Any, rows: Any) -> Any:
+    """Take one lane's width of bytes into each score. In a product, the rows' bytes are signed."""
+    lanes = scores.type
+    if "dpbusd" in tile.instruction or "sdot" in tile.instruction:
+        return call(builder, tile.instruction, lanes, scores, query, rows)
+    if tile.instruction:
+        return builder.add(scores, call(builder, tile.instruction, lanes, query, rows))
+
+    def byte(vector: Any, shift: int, signed: bool) -> Any:
+        top = builder.shl(builder.bitcast(vector, lanes), lanes(shift))
+        return (builder.ashr if signed else builder.lshr)(top, lanes(tile.lane_bits - 8 * tile.code_bytes))
+
+    if tile.norm != EUCLIDEAN:
+        above = builder.icmp_unsigned(">", query, rows)
+        gaps = builder.sub(builder.select(above, query, rows), builder.select(above, rows, query))
+        if tile.norm == CHEBYSHEV:
+            return builder.select(builder.icmp_unsigned(">", gaps, scores), gaps, scores)
+    for shift in range(0, tile.lane_bits, 8 * tile.code_bytes):
+        if tile.norm == EUCLIDEAN:
+            term = builder.mul(byte(query, shift, not tile.offset), byte(rows, shift, True))
+        else:
+            term = byte(gaps, shift, False)
+        scores = builder.add(scores, term)
+    return scores
+
+
+class _Writer:
+    """Writes a function that scores every panel of a cell, and says whether any row passed.
+
+    A score starts as the row's bias plus the query's term. In a panel where some score is at most its query's limit,
+    all scores are stored, and a bit is set in the masks for each that passed.
+    """
+
+    def __init__(self, function: Any, tile: Tile, seats: int) -> None:
+        self.tile, self.seats, self.given = tile, seats, dict(zip(_ARGUMENTS, function.args, strict=True))
+        self.builder = builder = ir.IRBuilder(function.append_basic_block())
+        self.lanes = ir.VectorType(ir.IntType(tile.lane_bits), tile.vector_bits // tile.lane_bits)
+        self.vector_bytes, self.lane_bytes = tile.vector_bits // 8, tile.lane_bits // 8
+        self.copies = max(1, 4 // self.lane_bytes)  # Only four bytes or more can be broadcast by a load alone.
+        self.held = [[cgutils.alloca_once(builder, self.lanes) for _ in range(tile.vectors)] for _ in range(seats)]
+
+    def write(self) -> None:
+        builder, found = self.builder, cgutils.alloca_once_value(self.builder, I64(0))
+        self.make_words()
+        with cgutils.for_range(builder, self.given["panels"]) as panel:
+            self.score(panel.index)
+            passed = ir.VectorType(ir.IntType(1), self.lanes.count)(None)
+            for seat, slots in enumerate(self.held):
+                for slot in slots:
+                    passed = builder.or_(passed, self.passing(seat, slot))
+            bits = builder.bitcast(passed, ir.IntType(self.lanes.count))
+            with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
+                builder.store(I64(1), found)
+                self.record(panel.index)
+        builder.ret(builder.load(found))
+
+    def make_words(self) -> None:
+        """Repeat each lane's width of the queries' bytes, to fill a word."""
+        starts = range(0, 8, self.lane_bytes)
+        pattern = [start + byte for start in starts for _ in range(self.copies) for byte in range(self.lane_bytes)]
+        eights = self.builder.udiv(self.sum((self.given["row_bytes"], self.seats)), I64(8))
+        with cgutils.for_range(self.builder, eights) as eight:
+            some = self.load(ir.VectorType(I8, 8), "queries", (eight.index, 8))
+            self.store(shuffle(self.builder, some, pattern), "words", (eight.index, 8 * self.copies))
+
+    def score(self, panel: Any) -> None:
+        builder, tile, size, row_bytes = self.builder, self.tile, self.vector_bytes, self.given["row_bytes"]
+        for seat, slots in enumerate(self.held):
+            for vector, slot in enumerate(slots):
+                bias = self.load(self.lanes, "biases", (panel, size * tile.vectors), (vector, size))
+                start = builder.add(bias, self.each("terms", seat)) if tile.norm == EUCLIDEAN else self.lanes(None)
+                builder.store(start, slot)
+        codes = ir.VectorType(ir.IntType(8 * tile.code_bytes), size // tile.code_bytes)
+        word_bytes, first = self.lane_bytes * self.copies, (builder.mul(panel, row_bytes), tile.panel)
+        with cgutils.for_range(builder, builder.udiv(row_bytes, I64(self.lane_bytes))) as step:
+            offsets = first, (step.index, size * tile.vectors)
+            rows = [self.load(codes, "codes", *offsets, (vector, size)) for vector in range(tile.vectors)]
+            for seat, slots in enumerate(self.held):
+                place = (row_bytes, seat * self.copies), (step.index, word_bytes)
+                word = self.load(ir.IntType(8 * word_bytes), "words", *place)
+                query = builder.bitcast(repeat(builder, word, size // word_bytes), codes)
+                for slot, row in zip(slots, rows, strict=True):
+                    builder.store(_step(builder, tile, builder.load(slot), query, row), slot)
+
+    def passing(self, seat: int, slot: Any) -> Any:
+        # AVX2 compares 64-bit lanes only as signed; they never wrap, so that is the same.
+        compare = self.builder.icmp_signed if self.tile.lane_bits == 64 else self.builder.icmp_unsigned
+        return compare("<=", self.builder.load(slot), self.each("limits", seat))
+
+    def record(self, panel: Any) -> None:
+        builder, count, rows, size = self.builder, self.lanes.count, self.tile.panel, self.given["size"]
+        resize, bits = builder.trunc if self.tile.lane_bits > 32 else builder.zext, ir.IntType(rows)
+        for seat, slots in enumerate(self.held):
+            mask = bits(0)
+            for vector, slot in enumerate(slots):
+                some = builder.zext(builder.bitcast(self.passing(seat, slot), ir.IntType(count)), bits)
+                mask = builder.or_(mask, builder.shl(some, bits(vector * count)))
+                scores = resize(builder.load(slot), ir.VectorType(I32, count))
+                self.store(scores, "scores", (size, 4 * seat), (panel, 4 * rows), (vector, 4 * count))
+            self.store(mask, "masks", (builder.udiv(size, I64(8)), seat), (panel, rows // 8))
+
+    def each(self, name: str, seat: int) -> Any:
+        """A query's term or limit, in every lane."""
+        return repeat(self.builder, self.load(self.lanes.element, name, (seat, 8)), self.lanes.count)
+
+    def sum(self, *products: tuple[Any, int]) -> Any:
+        total = I64(0)
+        for index, stride in products:
+            total = self.builder.add(
+                total, self.builder.mul(I64(index) if isinstance(index, int) else index, I64(stride))
+            )
+        return total
+
+    def load(self, kind: Any, name: str, *offsets: tuple[Any, int]) -> Any:
+        return self.builder.load(address(self.builder, self.given[name], self.sum(*offsets), kind), align=1)
+
+    def store(self, value: Any, name: str, *offsets: tuple[Any, int]) -> None:
+        self.builder.store(value, address(self.builder, self.given[name], self.sum(*offsets), value.type), align=1)
+
+
+def sweep_module(tile: Tile, seats: int, name: str) -> Any:
+    module = ir.Module(name)
+    _Writer(ir.Function(module, _SIGNATURE, name), tile, seats).write()
+    return module
+
+
+_libraries: dict[tuple[Tile, int], tuple[Any, int]] = {}
+
+
+def sweep_address(tile: Tile, seats: int) -> int:
+    """Where a tile's compiled sweep lies. It takes a few hundredths of a second, so it is not cached on disk."""
+    if (tile, seats) not in _libraries:
+        with global_compiler_lock:
+            name = f"nearkin_sweep_{len(_libraries)}"
+            library = cpu_target.target_context.codegen().create_library(name)
+            library.add_ir_module(sweep_module(tile, seats, name))
+            _libraries.setdefault((tile, seats), (library, library.get_pointer_to_function(name)))
+    return _libraries[tile, seats][1]
+
+
+@operation
+def sweep(*arguments: Any) -> Any:
+    """Call the sweep at an address, from a kernel, with the arguments listed above."""
+
+    def build(builder: Any, where: Any, *values: Any) -> Any:
+        cast = (builder.bitcast(value, kind) for value, kind in zip(values, _SIGNATURE.args, strict=True))
+        return builder.call(builder.inttoptr(where, _SIGNATURE.as_pointer()), list(cast))
+
+    return types.int64, build

@@ -1,0 +1,106 @@
+"""Every processor's tile: compiled to its instruction, and run, by that instruction or by plain vectors."""
+
+import re
+
+import llvmlite.binding as llvm
+import numpy as np
+import pytest
+from numba.core.registry import cpu_target
+
+from nearkin.search import cells, plan, sweep, tile
+from nearkin.search.exact import CHEBYSHEV, EUCLIDEAN, MANHATTAN
+
+METRICS = {EUCLIDEAN: "euclidean", MANHATTAN: "manhattan", CHEBYSHEV: "chebyshev"}
+HERE = tile.features_of(*cpu_target.target_context.codegen().magic_tuple()[1:])
+
+
+def name_of(entry):
+    feature, shape = entry
+    return f"{feature or 'plain'}-{METRICS[shape.norm]}-{shape.code_bytes}"
+
+
+def assembly(shape, triple, processor):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(triple).create_target_machine(cpu=processor, opt=3)
+    module = llvm.parse_assembly(str(sweep.sweep_module(shape, tile.QUERIES, "sweep")))
+    module.triple, module.data_layout = triple, str(machine.target_data)
+    module.verify()
+    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
+    passes.getModulePassManager().run(module, passes)
+    return machine.emit_assembly(module)
+
+
+@pytest.mark.parametrize(
+    ("feature", "norm", "code_bytes", "processor", "instruction"),
+    [
+        ("avx512vnni", EUCLIDEAN, 1, "znver5", r"vpdpbusd\s.*zmm"),
+        ("avx512vnni", EUCLIDEAN, 1, "sapphirerapids", r"vpdpbusd\s.*zmm"),
+        ("avx512bw", EUCLIDEAN, 1, "skylake-avx512", r"vpmaddubsw\s.*zmm"),
+        ("avx512bw", EUCLIDEAN, 2, "znver5", r"(vpmaddwd|vpdpwssd)\s.*zmm"),
+        ("avx512bw", MANHATTAN, 1, "znver5", r"vpsadbw\s.*zmm"),
+        ("avx512bw", CHEBYSHEV, 1, "znver5", r"vpminub\s.*zmm"),
+        ("avxvnni", EUCLIDEAN, 1, "alderlake", r"vpdpbusd\s.*ymm"),
+        ("avx2", EUCLIDEAN, 1, "haswell", r"vpmaddubsw\s.*ymm"),
+        ("avx2", EUCLIDEAN, 2, "haswell", r"vpmaddwd\s.*ymm"),
+        ("avx2", MANHATTAN, 1, "haswell", r"vpsadbw\s.*ymm"),
+        ("dotprod", EUCLIDEAN, 1, "neoverse-n1", r"sdot\s+v"),
+        ("dotprod", EUCLIDEAN, 1, "apple-m1", r"sdot\s+v"),
+        ("", EUCLIDEAN, 2, "neoverse-n1", r"(mla|smlal2?)\s+v"),
+        ("", MANHATTAN, 1, "neoverse-n1", r"uabd\s+v"),
+        ("", CHEBYSHEV, 1, "neoverse-n1", r"uabd\s+v"),
+    ],
+)
+def test_each_tile_compiles_to_its_instruction_and_stays_in_registers(
+    feature, norm, code_bytes, processor, instruction
+):
+    shape = next(
+        shape for needs, shape in tile.TILES if (needs, shape.norm, shape.code_bytes) == (feature, norm, code_bytes)
+    )
+    triple = "aarch64-unknown-linux-gnu" if feature in ("dotprod", "") else "x86_64-unknown-linux-gnu"
+    blocks = re.split(r"\n\.LBB\w+:", assembly(shape, triple, processor))
+    loop = max(blocks, key=lambda block: len(re.findall(instruction, block)))
+    loop = re.split(r"\n\s+(?:j\w+|b\.\w+)\s", loop[loop.index(re.search(instruction, loop)[0]) :])[0]
+    assert len(re.findall(instruction, loop)) >= tile.QUERIES * shape.vectors
+    assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm|q\d+, \[sp", loop)
+
+
+@pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
+def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
+    feature, shape = entry
+    if feature not in HERE:
+        shape = shape._replace(instruction="")
+    choose, decide = tile.tile_for, plan.plan_for
+    monkeypatch.setattr(cells, "tile_for", lambda norm, size: shape if size == shape.code_bytes else choose(norm, size))
+    monkeypatch.setattr(cells, "plan_for", lambda *given: decide(*given)._replace(code_bytes=shape.code_bytes))
+    for data, width in (("normal", 37), ("structured", 70), ("heavy tails", 9), ("far queries", 24), ("ties", 16)):
+        rows, queries = oracle.make(data, 1500, width)
+        index, truth = (
+            oracle.routed("cells", rows, METRICS[shape.norm]),
+            oracle.distances(queries, rows, METRICS[shape.norm]),
+        )
+        oracle.assert_nearest(index.search(queries, 10), truth)
+        oracle.assert_nearest(index.search(queries[0], 10), truth[:1])
+
+
+def test_no_pair_of_products_saturates():
+    for _, shape in tile.TILES:
+        if "ub.sw" in shape.instruction or "ubs.w" in shape.instruction:
+            assert 2 * (shape.offset + shape.bound) * shape.bound < 2**15
+        if shape.offset:
+            assert 0 <= shape.offset - shape.bound <= shape.offset + shape.bound < 256
+
+
+def test_switching_a_feature_off_takes_its_heirs():
+    assert tile.features_of("znver5", "+avx2,+avx512f,+avx512vnni,+fma,-avx512f") == {"avx2", "fma"}
+    assert tile.features_of("apple-m2", "") == {"dotprod"}
+
+
+@pytest.mark.parametrize("change", [lambda queries: queries * -1000, lambda queries: queries[:, ::-1] * 3])
+def test_a_blunt_filter_is_refined(change, monkeypatch, oracle):
+    rows = oracle.make("structured", 4000, 64)[0] + oracle.make("normal", 4000, 64, 1)[0] / 10
+    index, queries = oracle.routed("cells", rows), change(np.random.default_rng(0).normal(size=(150, 64)) * 9)
+    code, made = cells.Cells._code, []
+    monkeypatch.setattr(cells.Cells, "_code", lambda self, *given: made.append(given[2]) or code(self, *given))
+    oracle.assert_nearest(index.search(queries, 5), oracle.distances(queries, rows, "euclidean"))
+    assert set(made) == {2}
