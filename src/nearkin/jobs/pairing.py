@@ -72,6 +72,8 @@ class Pairing:
         setting = Setting.of(source, request, text=True)
         tables = [request.table] if new is None else [request.table, new]
         tables[-1].require(setting.space.columns)
+        if new is not None:
+            setting = replace(setting, space=setting.space.widened(new.frame))
         placed = _placed(setting, [table.frame for table in tables])
         sieve = filters.sieve(request.table, new)
         first, second, distances = _Closest(setting, [each.points for each in placed], sieve).top(top)
@@ -132,17 +134,28 @@ def _on_shared_columns(request: Request, new: Table) -> Request:
 
 
 def _placed(setting: Setting, frames: list[pl.DataFrame]) -> list[Placed]:
-    """Two gaps usually match. Those of a mostly empty row do not, or such rows would be the closest of all."""
+    """Two gaps usually match. Those of a mostly empty row do not, or such rows would be the closest of all.
+
+    Where there is text, what is sought is one thing entered twice. Text tells that far better than a number or a
+    level does, so those count half; and a gap in it is no sign of another thing, so it counts less than other text.
+    """
     space = setting.space
     filled = [sum(frame[name].is_not_null().to_numpy().astype(int) for name in space.columns) for frame in frames]
     thin: list[Any] = [2 * counts < np.quantile(filled[0], 0.9, method="higher") for counts in filled]
-    if any(map(np.any, thin)):
-        if isinstance(space, FixedSpace) and space.metric.power:
-            placed = zip(frames, thin, strict=True)
-            return [Placed(frame, space.encode(frame, setting.threads, aloof=aloof)) for frame, aloof in placed]
-        rows = counted(int(sum(map(np.sum, thin))), "mostly empty row")
-        note(f"Under this distance, {rows} can be near others merely for lack of cells to differ in.", warn=True)
-    return [Placed(frame, space.encode(frame, setting.threads)) for frame in frames]
+    if not (isinstance(space, FixedSpace) and space.metric.power):
+        if rows := int(sum(map(np.sum, thin))):
+            empty = counted(rows, "mostly empty row")
+            note(f"Under this distance, {empty} can be near others merely for lack of cells to differ in.", warn=True)
+        return [Placed(frame, space.encode(frame, setting.threads)) for frame in frames]
+    lenient = setting.request.options.scale == "auto" and any(column.kind == "text" for column in space.sources)
+    if lenient:
+        halved = [replace(part, column=replace(part.column, weight=part.column.weight / 2)) for part in space.parts]
+        parts = [part if part.column.kind == "text" else half for part, half in zip(space.parts, halved, strict=True)]
+        space = replace(space, parts=parts)
+    return [
+        Placed(frame, space.encode(frame, setting.threads, aloof=aloof, lenient=lenient))
+        for frame, aloof in zip(frames, thin, strict=True)
+    ]
 
 
 class _Closest:

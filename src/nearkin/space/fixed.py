@@ -64,8 +64,11 @@ class FixedSpace(Space):
     def widths(self) -> list[int]:
         return [len(part.levels) if isinstance(part, OneHot) else len(part.names) for part in self.parts]
 
-    def encode(self, frame: pl.DataFrame, threads: int = 1, *, aloof: Array | None = None) -> Points:
-        """The gaps of rows marked `aloof` match no other gap: they become steps beyond."""
+    def encode(
+        self, frame: pl.DataFrame, threads: int = 1, *, aloof: Array | None = None, lenient: bool = False
+    ) -> Points:
+        """The gaps of rows marked `aloof` match no other gap: they become steps beyond. If `lenient`, the other rows'
+        gaps in text take no step, and so lie midway between all texts."""
         starts, rows = np.cumsum([0, *self.widths]), np.arange(len(frame))
         sparse = sum(len(part.levels) - 1 for part in self.parts if isinstance(part, OneHot)) > _MOST_DENSE_LEVELS
         # Text is wide, and its coordinates need few digits. Unscaled numbers may need them all.
@@ -78,7 +81,7 @@ class FixedSpace(Space):
             part, start = self.parts[place], starts[place]
             block = part.encode(frame)
             if aloof is not None and part.gap is not None:
-                block = _without_gaps(block, part.gap, aloof)
+                block = _without_steps(block, part.gap, aloof, lenient and isinstance(part, Grams))
             if block.beyond is not None:
                 beyond[place] = block.beyond
             for own, values in zip(block.places, block.values, strict=True):
@@ -119,14 +122,14 @@ def is_one_place(columns: Sequence[Column]) -> bool:
     return sorted(column.kind for column in columns) == ["latitude", "longitude"]
 
 
-def _without_gaps(block: Block, gap: int, aloof: Array) -> Block:
+def _without_steps(block: Block, gap: int, aloof: Array, lenient: bool) -> Block:
     values, step = [], np.zeros(len(aloof)) if block.beyond is None else block.beyond
     for own, value in zip(block.places, block.values, strict=True):
         if not isinstance(own, slice):
             moved = value * (aloof & (own == gap))
-            value, step = value - moved, step + moved
+            value, step = (value - moved) * (not lenient), step + moved
         values.append(value)
-    return Block(block.places, values, step)
+    return Block(block.places, values, step if step.any() else None)
 
 
 def _sparse(entries: list[list[Array]], shape: tuple[int, int]) -> Any:

@@ -21,7 +21,7 @@ _AT_ONCE = 2**16  # Characters, or coordinates / 8: what stays in the processor'
 
 def text_width(rows: int, columns: int) -> int:
     """Coordinates for each text column. More make fewer chance collisions, but cost time and memory in a big table."""
-    return int(np.clip(np.clip(2**25 // max(rows, 1), 192, 1024) // max(columns, 1) // 8 * 8, 16, 256))
+    return int(np.clip(np.clip(24_000_000 // max(rows, 1), 160, 1024) // max(columns, 1) // 8 * 8, 16, 256))
 
 
 @dataclass(frozen=True)
