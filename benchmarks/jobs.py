@@ -3,7 +3,7 @@
     python benchmarks/jobs.py impute [TABLE ...]      error and time against KNNImputer, with 10% of cells hidden
     python benchmarks/jobs.py outliers [TABLE ...]    AUC and time against LocalOutlierFactor, on planted outliers
     python benchmarks/jobs.py pairs                   planted copies among 100,000 made-up contacts
-    python benchmarks/jobs.py memory [JOB ...]        time and peak memory on 500,000 x 15, each in a fresh process
+    python benchmarks/jobs.py memory [JOB ...]        peak memory and processor time on 500,000 x 15, each in a fresh process
 
 The real tables come from NEARKIN_DATA.
 """
@@ -13,6 +13,9 @@ import os
 import resource
 import subprocess
 import sys
+import warnings
+from functools import partial
+from operator import itemgetter
 from pathlib import Path
 
 import jobs_tables
@@ -95,22 +98,30 @@ def impute(names):
     print(f"Error over KNNImputer's, geometric mean: {geometric_mean(ratios):.3f}")
 
 
-def local_outlier_factor(rows):
+def local_outlier_factor(rows, algorithm):
     from sklearn.neighbors import LocalOutlierFactor
 
-    return -LocalOutlierFactor(n_jobs=-1).fit(np.nan_to_num(encoded(rows)[0])).negative_outlier_factor_
+    return (
+        -LocalOutlierFactor(algorithm=algorithm, n_jobs=-1)
+        .fit(np.nan_to_num(encoded(rows)[0]))
+        .negative_outlier_factor_
+    )
 
 
 def outliers(names):
     from sklearn.metrics import roc_auc_score
 
-    scorers = (lambda rows: nearkin.outliers(rows)["score"], local_outlier_factor)
-    for score in scorers:
-        score(jobs_tables.mixed(20_000))
+    warnings.filterwarnings("ignore", "Duplicate values")
+    nearkin.outliers(jobs_tables.mixed(20_000))  # So that no clock includes loading kernels.
+    local_outlier_factor(jobs_tables.mixed(100), "brute")
     areas, speeds = [], []
     for name in names or FOR_OUTLIERS.split():
         rows, planted = jobs_tables.with_outliers(real_table(name, MOST_ROWS["outliers"]))
-        (ours, scores), (theirs, peers) = (best_time(lambda s=s, rows=rows: s(rows), 2, False) for s in scorers)
+        ours, scores = best_time(lambda rows=rows: nearkin.outliers(rows)["score"], 2, False)
+        algorithms = ["brute", "kd_tree"] if encoded(rows)[0].shape[1] <= 15 else ["brute"]
+        theirs, peers = min(
+            (best_time(partial(local_outlier_factor, rows, each), 2, False) for each in algorithms), key=itemgetter(0)
+        )
         areas.append([roc_auc_score(planted, each) for each in (scores, peers)])
         speeds.append(theirs / ours)
         print(
@@ -148,9 +159,10 @@ def memory(names):
 
 def large(names):
     rows = jobs_tables.mixed(500_000)
-    seconds, _ = best_time(lambda: LARGE[names[0]](rows), 1, False)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{names[0]:10} {seconds:6.1f} s  {peak / 1e9:.2f} GB", flush=True)
+    LARGE[names[0]](rows)
+    used = resource.getrusage(resource.RUSAGE_SELF)
+    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"{names[0]:10} {peak / 1e9:.2f} GB  {used.ru_utime + used.ru_stime:.0f} processor seconds", flush=True)
 
 
 if __name__ == "__main__":

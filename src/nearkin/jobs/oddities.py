@@ -12,16 +12,15 @@ from nearkin.errors import NearkinError
 from nearkin.feedback import note, progress
 from nearkin.jobs.reasons import largest
 from nearkin.jobs.setting import Placed, Setting, tables_for
-from nearkin.model import Model
 from nearkin.model.nearest import beside
 from nearkin.model.request import Request
-from nearkin.search import identical_rows
-from nearkin.space import Array, FixedSpace, Metric, Points
+from nearkin.space import Array, Points
 from nearkin.space.base import as_shares
 from nearkin.tables import Table
 from nearkin.wording import counted, figure
 
 _USUAL_K = 10
+_LOCAL = 0.5
 _CROWD = 20  # A row with this many copies is not odd, however far it lies from the rest.
 _ODD = 1.5  # Scores above this get a reason, and no lower one is flagged unasked.
 
@@ -49,14 +48,14 @@ def scored(
         raise NearkinError(f"threshold must be a score above 0, such as 3, not {threshold!r}.")
     k = options.pop("k", None)  # Not the k of a model's vote, so no reason to fit it again.
     request, asked = tables_for(source, new, target, options)
-    setting = Setting.of(source, request, text=False)
-    crowd = _Crowd(setting, replace(request.options, k=k or "auto").k, rescale=not isinstance(source, Model))
+    setting = Setting.of(source, request, text=False, distinct=True)
+    crowd = _Crowd(setting, replace(request.options, k=k or "auto").k)
     limit = crowd.threshold if threshold is None else float(threshold)
     if asked is None:
         rows, near, scores, back = crowd.known, crowd.near, crowd.scores, crowd.place
     else:
         asked.require(setting.space.columns)
-        rows = Placed(asked.frame, crowd.setting.space.encode(asked.frame, setting.threads))
+        rows = Placed(asked.frame, setting.space.encode(asked.frame, setting.threads))
         near, back = crowd.around(rows.points), np.arange(len(asked))
         scores = crowd.score(near)
     odd = np.flatnonzero(scores > min(_ODD, limit))
@@ -80,17 +79,13 @@ class _Near:
 class _Crowd:
     """The distinct known rows. Copies are counted once, so no number of them makes a region look dense."""
 
-    def __init__(self, setting: Setting, k: int | str, *, rescale: bool) -> None:
+    def __init__(self, setting: Setting, k: int | str) -> None:
+        assert setting.originals is not None
         space, frame, threads = setting.space, setting.request.table.frame, setting.threads
-        points = space.encode(frame, threads)
-        first, self.place = identical_rows(points.vectors)
-        if len(first) < len(frame):
-            frame, points = frame[first], points.take(first)
-            if rescale and isinstance(space, FixedSpace):
-                options = setting.request.options
-                space = FixedSpace.fit(space.sources, frame, space.scale, Metric(options.metric, options.p))
-                points = space.encode(frame, threads)
-        self.setting, self.known, ones = replace(setting, space=space), Placed(frame, points), np.ones(len(first))
+        first, self.place = np.unique(setting.originals, return_inverse=True)
+        frame = frame[first] if len(first) < len(frame) else frame
+        points, ones = space.encode(frame, threads), np.ones(len(first))
+        self.setting, self.known = setting, Placed(frame, points)
         self._k = max(1, min(_USUAL_K, len(first) // 3)) if k == "auto" else int(k)
         if k != "auto" and self._k >= len(first):
             raise NearkinError(
@@ -124,7 +119,7 @@ class _Crowd:
         The first lets a sparse region be sparse. The second keeps a tight knot from making its fringe look wild.
         """
         local = np.bincount(near.owners, near.weights * self.near.reach[near.neighbors], len(near.reach))
-        return near.reach / ((local + self._usual) / 2)
+        return near.reach / (_LOCAL * local + (1 - _LOCAL) * self._usual)
 
     @property
     def threshold(self) -> float:

@@ -9,7 +9,7 @@ import polars as pl
 from nearkin.model.model import Model, request_for
 from nearkin.model.request import Request
 from nearkin.options import Options
-from nearkin.space import Array, FixedSpace, Metric, Points, Space
+from nearkin.space import Array, Column, FixedSpace, Metric, Points, Space
 from nearkin.tables import Table
 from nearkin.threads import usable
 
@@ -20,19 +20,26 @@ _COORDINATES_AT_ONCE = 2**20
 class Setting:
     request: Request
     space: Space
+    originals: Array | None = None
+    """For each row, the first that is equal to it in the columns that count; only where `distinct` was asked."""
 
     @classmethod
-    def of(cls, source: Any, request: Request, *, text: bool) -> "Setting":
-        """A model keeps its distance, unless `request` asks for another. `text` is whether text counts unasked."""
-        if isinstance(source, Model) and _is_same(source.request, request):
-            space = source.decided.space
-        elif request.target is not None:
-            space = Model.of(request, []).decided.space
-        else:
-            columns, _ = request.columns(np.arange(len(request.table)), text=text)
-            metric = Metric(request.options.metric, request.options.p)
-            return cls(request, FixedSpace.fit(columns, request.table.frame, request.scale, metric))
-        return cls(request, space.widened(request.table.frame))  # Rows without a target take part too.
+    def of(cls, source: Any, request: Request, *, text: bool, distinct: bool = False) -> "Setting":
+        """A model keeps its distance, unless `request` asks for another.
+
+        `text` is whether text counts unasked. With `distinct`, equal rows count once in the columns' scales.
+        """
+        frame = request.table.frame
+        model = source if isinstance(source, Model) and _is_same(source.request, request) else None
+        if model or request.target is not None:
+            space = (model or Model.of(request, [])).decided.space.widened(frame)  # Rows without a target take part.
+            return cls(request, space, _originals(frame, space.sources) if distinct else None)
+        columns, _ = request.columns(np.arange(len(frame)), text=text)
+        originals = _originals(frame, columns) if distinct else None
+        if originals is not None and not (first := originals == np.arange(len(frame))).all():
+            frame = frame.filter(first)
+        metric = Metric(request.options.metric, request.options.p)
+        return cls(request, FixedSpace.fit(columns, frame, request.scale, metric), originals)
 
     @property
     def threads(self) -> int:
@@ -67,6 +74,11 @@ def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -
     if second is None:
         return request, None
     return request, request.new_rows(second, replace(Options.split(options)[1], sheet=sheet))
+
+
+def _originals(frame: pl.DataFrame, columns: list[Column]) -> Array:
+    cells = pl.DataFrame({str(place): frame[column.name] for place, column in enumerate(columns)})
+    return cells.with_row_index().select(pl.col("index").first().over(cells.columns)).to_series().to_numpy()
 
 
 def _is_same(old: Request, new: Request) -> bool:

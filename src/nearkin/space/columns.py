@@ -70,10 +70,16 @@ class Column:
     def codes(self, frame: pl.DataFrame, levels: Sequence[Level]) -> Array:
         """Each cell's place among `levels`, or one past the last where it is not among them."""
         cells, named = spelled(frame[self.name]), [level for level in levels if level is not None]
-        known, places = pl.Series(levels, dtype=pl.String), np.arange(len(levels))
+        # The places of the named levels, then of anything else, then of a blank.
+        places = np.array([*(at for at, level in enumerate(levels) if level is not None), len(levels), len(levels)])
+        if len(named) < len(levels):
+            places[-1] = levels.index(None)
 
         def look_up(cells: pl.Series) -> Array:
-            return cells.replace_strict(known, places, default=len(levels), return_dtype=pl.Int64).to_numpy()
+            found = cells.cast(pl.Enum(named), strict=False).to_physical().cast(pl.Int64)
+            if not found.has_nulls():
+                return places[found.to_numpy()]
+            return places[found.fill_null(len(named)).to_numpy() + cells.is_null().to_numpy()]
 
         if not levels:
             return np.zeros(len(cells), np.int64)

@@ -46,7 +46,8 @@ def choose_columns(
         kinds = _places(frame, kinds, weights) | dict(kinds)
     for cells in frame:
         name, kind = cells.name, kinds.get(cells.name)
-        if text and kind is None and cells.dtype == pl.String and _is_text(cells.drop_nulls(), named, textbook):
+        filled = cells.drop_nulls() if cells.has_nulls() else cells
+        if text and kind is None and cells.dtype == pl.String and _is_text(filled, named, textbook):
             kind = "text"
         columns.append(_column(cells, kind, weights.get(name, 1.0)))
         if kind == "id" or not columns[-1].weight:
@@ -57,7 +58,7 @@ def choose_columns(
             continue
         elif _is_constant(cells) and not constants:
             left_out[name] = "constant"
-        elif not named and kind is None and (reason := _uninformative(cells.drop_nulls(), len(cells))):
+        elif not named and kind is None and (reason := _uninformative(filled, len(cells))):
             left_out[name] = reason
     if len(left_out) == len(columns):
         # A guess may not leave nothing to measure: x = 1 to 100 alone is a number, and one known row is all constant.
@@ -139,7 +140,7 @@ def _is_serial(levels: pl.Series, rows: int) -> bool:
 
 
 def _is_constant(cells: pl.Series) -> bool:
-    return not cells.null_count() and bool((cells == cells[0]).all())
+    return not cells.null_count() and cells.min() == cells.max()
 
 
 def _uninformative(cells: pl.Series, rows: int) -> str | None:
