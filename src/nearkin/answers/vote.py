@@ -20,7 +20,7 @@ class Rule:
     """How much of the difference in trend is added to a neighbour's target."""
     lowest: float = 0.0
     highest: float = 0.0
-    """The known targets' range, which adjustments never leave."""
+    """The known targets' range, which adjustments never leave. A wild target outside it votes as its end."""
 
 
 class Vote:
@@ -78,10 +78,10 @@ class Vote:
 
     @cached_property
     def adjust(self) -> Array:
-        """The rule's `adjust` for each row, lessened where the answer would leave the known range."""
+        """The rule's `adjust` for each row. It tapers as the answer nears the end of the known range."""
         room = np.where(self.gap > 0, self.rule.highest, self.rule.lowest) - self.unadjusted
-        most = np.divide(room, self.gap, out=np.ones(len(room)), where=self.gap != 0)
-        return most.clip(0, self.rule.adjust)
+        most = np.divide(room, self.gap, out=np.zeros(len(room)), where=self.gap != 0).clip(0, 1e6)
+        return most * np.tanh(np.divide(self.rule.adjust, most, out=np.zeros(len(room)), where=most > 0))
 
     @cached_property
     def means(self) -> Array:

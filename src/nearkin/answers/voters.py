@@ -36,6 +36,10 @@ class Targets:
     def take(self, rows: Any) -> "Targets":
         return Targets(self.values[rows], self.classes, self.copies[rows], self.mass[rows])
 
+    def tempered(self) -> Array:
+        """The mass, for learning and tuning, where one row that stands for thousands is still one example."""
+        return self.mass * np.minimum(1, 10 * np.median(self.copies) / self.copies)
+
 
 @dataclass(frozen=True)
 class Ballots:
@@ -111,8 +115,10 @@ class Voters:
         threads: int,
         ranks: Array | None = None,
         marks: Sequence[Array] = (),
+        twins: Array | None = None,
     ) -> None:
-        """With `ranks`, rows are not grouped, and equal distances go by rank. Rows whose `marks` differ stay apart."""
+        """With `ranks`, rows are not grouped, and equal distances go by rank. Rows whose `marks` differ stay apart.
+        Rows with one number in `twins` are left out together."""
         self.targets, self.trend, self._metric, self._ranked = targets, points.trend, metric, ranks is not None
         if ranks is not None:
             first = np.argsort(ranks)
@@ -124,7 +130,7 @@ class Voters:
             for mark in [*[targets.values] * bool(targets.classes), *marks] * (len(first) < len(points)):
                 keys = self._group * (int(mark.max()) + 1) + mark
                 _, first, self._group = np.unique(keys, return_index=True, return_inverse=True)
-        self.first = first
+        self._twins, self.first = twins, first
         """A row of each group."""
         every_row = len(first) == len(points) and (np.diff(first) > 0).all()
         self._index = metric.index(points.vectors if every_row else points.vectors[first], threads)
@@ -134,6 +140,14 @@ class Voters:
         self._origin = targets.values[first]
         self._steps = targets.values - self._origin[self._group]
         self._sums = [self._sum(targets.mass * term) for term in (self._steps, self._steps**2, self.trend)]
+
+    @cached_property
+    def _selves(self) -> tuple[Array, Array, Array, Array]:
+        """Each voter's set of twins, and for each set the rows, copies and mass that leave the vote with it."""
+        sets = np.arange(len(self._group))
+        if self._twins is not None:
+            _, sets = np.unique(self._twins * len(self.first) + self._group, return_inverse=True)
+        return sets, np.bincount(sets), np.bincount(sets, self.targets.copies), np.bincount(sets, self.targets.mass)
 
     def tells_apart(self, marks: Sequence[Array]) -> bool:
         return all((mark[self.first][self._group] == mark).all() for mark in marks)
@@ -174,13 +188,14 @@ class Voters:
             nobody = np.isinf(distances)
             distances[nobody], copies[nobody], mass[nobody] = _NOBODY, 0, 0
         if selves is not None:
+            # Where a row finds its own group, its own part is taken back out of that group's totals.
             at = np.nonzero((groups == self._group[selves[asked], None]) & (copies > 0))
             own = selves[asked[at[0]]]
-            others, step = self._rows[groups[at]] > 1, self._steps[own]
-            copies[at] = others * (copies[at] - self.targets.copies[own])
-            mass[at] = others * (mass[at] - self.targets.mass[own])
+            own_rows, own_copies, own_mass = (part[self._selves[0][own]] for part in self._selves[1:])
+            others, step = self._rows[groups[at]] > own_rows, self._steps[own]
+            copies[at], mass[at] = others * (copies[at] - own_copies), others * (mass[at] - own_mass)
             for total, term in zip(sums, (step, step**2, self.trend[own]), strict=False):
-                total[at] -= self.targets.mass[own] * term
+                total[at] -= own_mass * term
         who = np.full(len(asked), -1) if selves is None else selves[asked]
         ballots = Ballots(asked, who, points.trend, groups, distances, copies, mass, self._origin[groups], blank, blank)
         if self.targets.classes:
@@ -196,7 +211,9 @@ class Voters:
         sizes = self._rows[groups]
         places = np.repeat(voting, sizes)
         members = by_group[np.arange(len(places)) + np.repeat(starts[groups] - (np.cumsum(sizes) - sizes), sizes)]
-        members, places = (part[members != ballots.selves[row]] for part in (members, places))
+        if (own := ballots.selves[row]) >= 0:
+            others = self._selves[0][members] != self._selves[0][own]
+            members, places = members[others], places[others]
         parts = weights[places] * self.targets.mass[members] / ballots.mass[row, places]
         return members, ballots.distances[row, places], parts, ballots.trend[row] - self.trend[members]
 

@@ -7,7 +7,7 @@ import nearkin
 from nearkin import store
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
-from nearkin.model import Model
+from nearkin.model.model import Model, request_for
 from nearkin.options import Options
 from nearkin.tables import Table
 
@@ -29,10 +29,8 @@ def open_model(known: str, target: str | None, flags: dict[str, Any]) -> Model:
     """Fit KNOWN, or load it. A saved model is fitted again if the flags ask for something that it is not."""
     if (model := saved_model(known, flags["threads"])) is None:
         return nearkin.fit(known, target, **flags)
-    same = vars(model.request.options) | {"target": model.target}
-    changed = [
-        name for name, value in (flags | {"target": target}).items() if value not in (None, same.get(name, value))
-    ]
+    saved, asked = (vars(r.options) | {"target": r.target} for r in (model.request, request_for(model, target, flags)))
+    changed = [name for name in saved if saved[name] != asked[name] and name != "threads"]
     if not changed:
         return model
     note(f"Fitting the rows of {known} again, since --{changed[0].replace('_', '-')} differs from the saved model's.")

@@ -88,6 +88,9 @@ def evaluate(
     _check_classes(goal)
     splits, method = _splits(request, problem, divider, folds)
 
+    fewest = min(known.targets.copies[seen].sum() for seen, _ in splits)
+    if request.options.k != "auto" and int(request.options.k) > fewest:
+        raise NearkinError(f"k is {request.options.k}, but with a fold held out only {fewest:,.0f} rows can vote.")
     # What the whole table settles stays settled: a fold alone might not show that a column is an identifier.
     settled = replace(request.options, task=goal.task, columns=[column.name for column in problem.columns])
     parts = []
@@ -105,7 +108,7 @@ def spot_check(model: Model, most: int) -> Evaluation:
     """For a table too large to fit again: score a sample of rows, each answered as by `Model.predict()`."""
     request, pollster, known = model.request, model.pollster, model.decided.known(model.request)
     _check_classes(pollster.target)
-    held = known.take(pollster.choice.spared(len(known), most))
+    held = known.take(pollster.choice.spared(len(known.merged()), most))
     answers, method = pollster.answers(None, held.rows, shares=True), "a sample, each row without itself"
     return _scored(request, pollster.target, held.rows, held.targets, np.zeros(len(held), int), answers, method)
 
@@ -132,7 +135,8 @@ def _splits(
 ) -> tuple[list[splitting.Split], str]:
     targets, frame = problem.known.targets, request.table.frame[problem.known.rows]
     if divider is None:
-        splits, how, unit = splitting.in_turn(targets.values * bool(targets.classes), folds), "", "known row"
+        splits = splitting.in_turn(targets.values * bool(targets.classes), problem.known.twins, folds)
+        how, unit = "", "known row"
     elif divider.kind == "category":
         splits = splitting.by_group(divider.codes(frame, divider.levels(frame)), folds)
         how, unit = f" that keep each {divider.name} together", f"value of {divider.name!r}"

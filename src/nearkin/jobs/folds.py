@@ -7,11 +7,12 @@ from nearkin.space import Array
 Split = tuple[Array, Array]
 
 
-def in_turn(classes: Array, folds: int) -> list[Split]:
-    """Each class is spread evenly over the folds."""
-    fold = np.empty(len(classes), int)
-    fold[np.argsort(classes, kind="stable")] = np.arange(len(classes)) % folds
-    return _each_held_out(fold)
+def in_turn(classes: Array, twins: Array | None, folds: int) -> list[Split]:
+    """Each class is spread evenly over the folds, and twins go with the first of them."""
+    twins = np.arange(len(classes)) if twins is None else twins
+    fold = np.empty(twins.max() + 1, int)
+    fold[np.argsort(classes[: len(fold)], kind="stable")] = np.arange(len(fold)) % folds
+    return _each_held_out(fold[twins])
 
 
 def by_group(groups: Array, folds: int) -> list[Split]:

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.learn import Order
-from nearkin.learn.learner import standardised
+from nearkin.learn.wild import standardised
 from nearkin.space import Array, Column
 
 _ROUNDS = 4

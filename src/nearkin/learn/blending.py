@@ -12,6 +12,7 @@ from nearkin.learn.descent import occupancy
 from nearkin.learn.network import HIDDEN, SHARED, Lesson, first_sharpness
 from nearkin.learn.start import Start
 from nearkin.space import Array, LearnedSpace
+from nearkin.space.learned import Link
 from nearkin.space.slots import Knots, Places, first_slots, read
 
 _KEPT_VARIANCE = 0.98
@@ -19,8 +20,8 @@ f32 = np.float32
 
 
 class Blender:
-    def __init__(self, starts: Sequence[Start], places: Places, target_unit: float) -> None:
-        self._starts, self._sample, self._target_unit = starts, places.take(slice(1000)), target_unit
+    def __init__(self, starts: Sequence[Start], places: Places, link: Link) -> None:
+        self._starts, self._sample, self._link = starts, places.take(slice(1000)), link
         self._firsts = first_slots([start.axis for start in starts])
         self._occupancy = occupancy(starts, places)
         self._spares_used = (places.slots == self._firsts[1:] - 1).any(axis=0)
@@ -41,13 +42,15 @@ class Blender:
         for points, first in zip(maps, self._firsts, strict=False):
             own[first : first + len(points), : points.shape[1]] = points
         axes = [start.axis for start in self._starts]
-        return LearnedSpace(axes, own, widths, np.array(spares), *self._mixing(lessons, each)).with_spares(
-            self._spares_used
-        )
+        space = LearnedSpace(axes, own, widths, np.array(spares), *self._mixing(lessons, each), self._link)
+        return space.with_spares(self._spares_used)
 
     def _mixing(self, lessons: Sequence[Lesson], each: float) -> tuple[Array, Array]:
         """One hidden layer with all the lessons' units, read out to the shared coordinates and the mean trend."""
         shared = []
+        emphasis = np.repeat([start.axis.column.weight for start in self._starts], np.diff(self._firsts))
+        if (emphasis < 1).any():
+            lessons = [lesson._replace(mixing=self._quietened(lesson.mixing, emphasis)) for lesson in lessons]
         for lesson in lessons:
             mixed = read(self._sample, lesson.mixing, np.full(len(self._starts), lesson.mixing.shape[1]), summed=True)
             shared.append((mixed[:, HIDDEN:] + mixed[:, :HIDDEN].clip(0) @ lesson.readout)[:, :SHARED])
@@ -55,10 +58,17 @@ class Blender:
         directions = _leading(sample - sample.mean(axis=0), np.ones(len(sample)))
         turns = np.zeros((len(lessons), SHARED + 1, directions.shape[1] + 1))
         turns[:, :-1, :-1] = each * directions.reshape(len(lessons), SHARED, -1)
-        turns[:, -1, -1] = self._target_unit / len(lessons)
+        turns[:, -1, -1] = 1 / len(lessons)
         direct = sum(lesson.mixing[:, HIDDEN:] @ turn for lesson, turn in zip(lessons, turns, strict=True))
         readout = np.vstack([lesson.readout @ turn for lesson, turn in zip(lessons, turns, strict=True)])
         return np.hstack([*(lesson.mixing[:, :HIDDEN] for lesson in lessons), direct]).astype(f32), readout.astype(f32)
+
+    def _quietened(self, mixing: Array, emphasis: Array) -> Array:
+        """A column that the user gave less weight is drawn towards its mean, so it cannot speak through the others."""
+        means = np.add.reduceat(mixing[:-1] * self._occupancy[:-1, None], self._firsts[:-1])
+        means, quietened = np.repeat(means, np.diff(self._firsts), axis=0), mixing.copy()
+        quietened[:-1] = means + (mixing[:-1] - means) * emphasis.clip(max=1)[:, None]
+        return quietened
 
 
 def _own_map(points: Array, occupancy: Array, on_line: bool) -> tuple[Array, float]:

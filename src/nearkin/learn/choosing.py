@@ -11,6 +11,7 @@ from nearkin.learn.known import Known
 from nearkin.learn.learner import ASKED_TO_COMPARE, Learned, Learner
 from nearkin.learn.order import Order
 from nearkin.learn.trials import Trial
+from nearkin.learn.wild import wild
 from nearkin.options import Options
 from nearkin.space import Array, Column, Space
 from nearkin.threads import usable
@@ -29,12 +30,12 @@ class Choice:
     learned_rows: int = 0
     """How many of the known rows, from the first, were learned from. They take turns in the folds."""
 
-    def folds(self, space: Space, known: int) -> Iterator[tuple[Space, Array]]:
+    def folds(self, space: Space, known: Known) -> Iterator[tuple[Space, Array]]:
         """All the known rows, in sets, each with a space that did not learn from it. `space` is the model's."""
+        places = np.arange(len(known)) if known.twins is None else known.twins
         for fold, fold_space in enumerate(self.fold_spaces):
-            yield fold_space, np.arange(fold, self.learned_rows, len(self.fold_spaces))
-        if known > self.learned_rows:
-            yield space, np.arange(self.learned_rows, known)
+            yield fold_space, np.flatnonzero((places < self.learned_rows) & (places % len(self.fold_spaces) == fold))
+        yield space, np.flatnonzero(places >= self.learned_rows)
 
     def spared(self, known: int, most: int) -> Array:
         """Up to `most` known rows, from a large table, whose answers played no part in choosing the space or rule."""
@@ -45,8 +46,13 @@ class Choice:
 
 def choose(
     known: Known, columns: Sequence[Column], order: Order, scale: str, options: Options
-) -> tuple[Space, Choice, Voters]:
-    """Also gives the voters in the chosen space, which took time to index."""
+) -> tuple[Space, Choice, Voters | None]:
+    """Also gives the voters in the chosen space, which took time to index, if they are the known rows as they stand."""
+    whole, known = known, known.merged()
+    values = whole.targets.values
+    if not known.targets.classes and scale == "auto" and (strays := wild(values)).any():
+        values = values[~strays]
+        known = known.within(values.min(), values.max())
     judge = Judge(known, options, threads := usable(options.threads))
     if scale == "auto" and len(known) >= _FEWEST_TO_LEARN:
         space, fold_spaces, learned_rows, trial = Learner(judge, columns, order).best()
@@ -61,4 +67,5 @@ def choose(
         trial = Trial.of(judge.ballots(voters, points, asked), known.targets)
     best, curve = judge.tune(trial)
     errors = [[score.rule.k, score.error] for score in curve]
-    return space, Choice(best.rule, trial.trust(best.rule), errors, fold_spaces, learned_rows), voters
+    choice = Choice(best.rule, trial.trust(best.rule), errors, fold_spaces, learned_rows)
+    return space, choice, voters if known is whole else None

@@ -41,7 +41,7 @@ def descend(
     """Learn from `rows`, by Adam with a cosine schedule. A regression's targets come standardised."""
     rng = np.random.default_rng(seed)
     network = Network(starts, targets.classes, occupancy(starts, places), rng)
-    targets = replace(targets, mass=(targets.mass / targets.mass.mean()).astype(f32))
+    targets = replace(targets, mass=((mass := targets.tempered()) / mass.mean()).astype(f32))
     (flat, gradient), rates = network.blank(), _rates(network)
     momentum, power = np.zeros((2, len(flat)), f32)
     full = int(np.clip(len(rows) // 3, _SMALLEST_BATCH, _LARGEST_BATCH))

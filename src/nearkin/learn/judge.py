@@ -8,12 +8,13 @@ import numpy as np
 
 from nearkin.answers import Ballots, Rule, Voters
 from nearkin.learn.known import Known
-from nearkin.learn.trials import Score, Trial, best_k
+from nearkin.learn.trials import FEWEST_FOR_FADING, Score, Trial, best_k
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, Metric, Points
 
 ASKED_TO_TUNE = 3000
 _LARGEST_K = 100
+_CLEAR_LEAD = 2.5  # Standard errors.
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ class Judge:
     def ks(self) -> list[int]:
         """Every k up to 30, and then in steps of about a sixth. Heavy rows take several places each."""
         ks, heaviness = [*range(1, 31), *np.geomspace(35, _LARGEST_K, 8)], np.median(self.known.targets.copies)
-        ks = [round(k * scale) for k in ks for scale in {1, max(1, heaviness / 4)}]
+        ks = [round(k * scale) for k in ks for scale in {1, max(1, heaviness / 2)}]
         if (given := self.options.k) != "auto":
             ks = [given, *(k for k in ks if k <= max(15, given))]
         most = max(1, self.known.targets.copies.sum() - self.known.targets.copies.max())
@@ -63,4 +64,16 @@ class Judge:
         """The best rule, and how it fares with each k."""
         best = trial.best_weights(self.rule, self.options.weights)
         curve = trial.curve(best.rule, self.ks)
-        return best_k(curve, self.known.targets.classes > 0) if self.options.k == "auto" else best, curve
+        if self.options.k != "auto":
+            return best, curve
+        best = best_k(curve, self.known.targets.classes > 0)
+        if self.options.weights != "auto" or len(self.known) < FEWEST_FOR_FADING:
+            return best, curve
+        # The best of many rules may owe its lead to luck, and would then be too sure of itself. Where it is not
+        # clearly better than the flattest vote, take the flattest that is about as good.
+        flat = trial.score(self.rule)
+        if flat.rule == best.rule or best.lead(flat) > _CLEAR_LEAD:
+            return best, curve
+        gentler = (replace(best.rule, k=self.rule.k, sharpness=best.rule.sharpness * part) for part in (0.25, 0.5))
+        best = next((score for score in (flat, *map(trial.score, gentler)) if best.lead(score) < 1), best)
+        return best, trial.curve(best.rule, self.ks)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin.learn.known import Known
+from nearkin.learn.wild import reined
 from nearkin.space import Column
 
 _FEWEST_ROWS, _MOST_ROWS = 30, 3000
@@ -15,6 +16,8 @@ def giveaways(known: Known, columns: Sequence[Column]) -> list[str]:
     """Sort by the column alone, and see whether each row's target is all but that of the row before it."""
     known = known.take(slice(_MOST_ROWS))
     targets, classes = known.targets.values, known.targets.classes
+
+    targets = targets if classes else reined(targets)
 
     def unevenness(values: np.ndarray) -> float:
         steps = np.diff(values)

@@ -20,8 +20,10 @@ from nearkin.learn.network import Lesson
 from nearkin.learn.order import Order
 from nearkin.learn.start import Start, starts
 from nearkin.learn.trials import Trial
+from nearkin.learn.wild import standardised
 from nearkin.space import Array, Column, LearnedSpace, Space
-from nearkin.space.slots import Places, locate, rounded
+from nearkin.space.learned import Link
+from nearkin.space.slots import Places, locate
 from nearkin.threads import in_threads
 
 FOLDS = 4
@@ -29,6 +31,7 @@ ASKED_TO_COMPARE = 1600
 _MOST_TO_COMPARE = 12_000  # Spaces are compared among this many known rows at most.
 _MOST_TO_LEARN = 300_000
 _MOST_ONE_HOT = 100  # Levels. With more, one-hot says little but that rows differ, and is slow to search.
+_MOST_SKEW = 1.1
 _PLAINNESS = (0.1, 0.6, 0.92)
 _HANDICAP = 0.03  # On plainness. The mean of the lessons does about this much better than the one that is judged.
 
@@ -57,8 +60,9 @@ class Learner:
         layout = starts(in_order, self._sample.frame, self._order.levels, scale)
         axes = [start.axis for start in layout]
         places = locate(axes, self._sample.frame, grain=2**-8)
-        lessons, target_unit = self._lessons(layout, places)
-        blender, compared = Blender(layout, places, target_unit), locate(axes, self._few.known.frame)
+        places.fractions.clip(0, 1, out=places.fractions)  # While learning, the maps are level beyond their knots.
+        lessons, link = self._lessons(layout, places)
+        blender, compared = Blender(layout, places, link), locate(axes, self._few.known.frame)
 
         def tried(plainness: float) -> tuple[float, float, list[LearnedSpace], Trial]:
             spaces = [blender.space([lesson], plainness) for lesson in lessons]
@@ -75,8 +79,8 @@ class Learner:
             return Learned(self._judge.fixed(self._columns, scale))
         space = blender.space(lessons, plainness)
         if self._large:
-            rest = self._judge.known.frame[len(self._sample) :]
-            return Learned(space.widened(rest), [fold.widened(rest) for fold in spaces], self._learned_rows)
+            used = space.spares_used(self._judge.known.frame[len(self._sample) :])
+            return Learned(space.with_spares(used), [fold.with_spares(used) for fold in spaces], self._learned_rows)
         if len(self._asked) < (more := min(self._learned_rows, self._judge.asked(ASKED_TO_TUNE))):
             trial = self._out_of_fold(spaces, compared, np.arange(more))
         return Learned(space, spaces, self._learned_rows, trial)
@@ -95,11 +99,11 @@ class Learner:
         scale = scales[int(np.argmin(losses))] if scales else "standard"
         return min(losses) if len(columns) == len(self._columns) else np.inf, scale
 
-    def _lessons(self, layout: Sequence[Start], places: Places) -> tuple[list[Lesson], float]:
-        """One without each fold, and the unit in which they measured the target."""
-        targets, unit = self._sample.targets, 0.0
+    def _lessons(self, layout: Sequence[Start], places: Places) -> tuple[list[Lesson], Link]:
+        """One without each fold, and the way back from the target as they saw it."""
+        targets, link = self._sample.targets, Link()
         if not targets.classes:
-            values, unit = standardised(targets.values, targets.values)
+            values, link = _linked(targets.values)
             targets = replace(targets, values=values)
         without = [np.flatnonzero(np.arange(self._learned_rows) % FOLDS != fold) for fold in range(FOLDS)]
         with progress("Learning the distance", sum(steps_for(len(rows), len(layout)) for rows in without)) as advance:
@@ -107,7 +111,7 @@ class Learner:
             def lesson(fold: int) -> Lesson:
                 return descend(layout, places, targets, without[fold], fold, advance)
 
-            return in_threads(lesson, range(FOLDS), self._judge.threads), unit
+            return in_threads(lesson, range(FOLDS), self._judge.threads), link
 
     def _out_of_fold(self, spaces: Sequence[LearnedSpace], places: Places, asked: Array) -> Trial:
         def answer(fold: int) -> list[Ballots]:
@@ -117,10 +121,12 @@ class Learner:
         return Trial.of((ballots for fold in folds for ballots in fold), self._few.known.targets)
 
 
-def standardised(values: Array, by: Array) -> tuple[Array, float]:
-    """On the scale of `by`, with the unit. A few wild values are reined in, or they would be all that is learned."""
-    low, high = np.quantile(by, [0.005, 0.995])
-    if high > low:
-        values, by = (each.clip(2 * low - high, 2 * high - low) for each in (values, by))
-    unit = float(by.std()) if np.ptp(by) else 1
-    return rounded((values - by.mean()) / unit, 2**-10).astype(np.float32), unit
+def _linked(values: Array) -> tuple[Array, Link]:
+    """A target with a long upper tail is learned as a root, so that adjustments are small where its values are."""
+    span = float(np.ptp(values)) or 1
+    for power in (1, 2, 4):
+        roots = ((values - values.min()) / span) ** (1 / power)
+        scores, unit = standardised(roots, roots)
+        if (scores**3).mean() < _MOST_SKEW:
+            break
+    return scores, Link(float(roots.mean() / unit), span * unit**power, power)

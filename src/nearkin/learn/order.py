@@ -26,6 +26,9 @@ class Order:
     columns: list[str]
     levels: dict[str, list[Level]]
     """For each category, the commonest first."""
+    twins: Array | None
+    """If rows are repeated far more than chance allows, each one's place among the first of them, which lead `rows`.
+    A row that is held out while its twin stays in would seem easy to predict."""
 
 
 class _Hashed:
@@ -72,14 +75,27 @@ def canonical_order(columns: Sequence[Column], frame: pl.DataFrame, threads: int
         if done > 1 and len({column.signature for column in hashed}) == len(hashed):
             break
     levels = {column.name: column.ordered_levels() for column in hashed if column.levels is not None}
-    order = np.argsort(rows)
+    order, repeats = np.argsort(rows), np.zeros(len(rows), bool)
     if (np.diff(rows[order]) == 0).any():
         for column in hashed:
             column.hash_by_name()
-        order = np.lexsort((hash_rows(), rows))
+        order = np.lexsort((named := hash_rows(), rows))
+        repeats[1:] = np.diff(named[order]) == 0
     # Sorting brings identical rows together, and a fixed shuffle parts them again.
-    order = order[np.random.default_rng(0).permutation(len(order))]
-    return Order(order, [column.name for column in sorted(hashed, key=lambda c: c.signature)], levels)
+    shuffle, twins = np.random.default_rng(0).permutation(len(order)), None
+    if _are_copies(repeats, hashed):
+        shuffle = shuffle[np.argsort(repeats[shuffle], kind="stable")]
+        twins = np.argsort(shuffle)[np.flatnonzero(~repeats)][np.cumsum(~repeats) - 1][shuffle]
+    return Order(order[shuffle], [column.name for column in sorted(hashed, key=lambda c: c.signature)], levels, twins)
+
+
+def _are_copies(repeats: Array, columns: Sequence[_Hashed]) -> bool:
+    """Not so in a table of few categories, nor in one that is nearly all repeats: there, new rows will repeat too."""
+    rows, repeated = len(repeats), int(repeats.sum())
+    if not max(3, rows / 100) <= repeated <= 0.7 * rows:
+        return False
+    alike = np.prod([((np.bincount(column.codes) / rows) ** 2).sum() for column in columns])
+    return bool(repeated > 20 * alike * rows**2 / 2)
 
 
 def _mix(values: Array) -> Array:

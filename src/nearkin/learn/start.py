@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from nearkin.learn.wild import reined
 from nearkin.space import Array, Column
 from nearkin.space.columns import Level
-from nearkin.space.slots import Axis, Knots, Levels, rounded
+from nearkin.space.slots import MOST_LEVELS, Axis, Knots, Levels, rounded
 
 _MOST_SEGMENTS = 32
-_MOST_LEVELS = 20_000
 _LEVEL_COORDINATES = 6
 _WIDE = 100  # Columns. Past this a number gets one coordinate, not two, or each step would take too long.
 _GRAIN = 2**-10  # Descent would magnify the last bits, which depend on units.
@@ -33,7 +33,7 @@ def starts(
 ) -> list[Start]:
     """`scale` is the plain distance: `standard`, or `range`, under which a column that seldom varies counts less."""
     numbers = {column.name: column.numbers(frame) for column in columns if column.kind != "category"}
-    seen = {name: np.sort(values[~np.isnan(values)]) for name, values in numbers.items()}
+    seen = {name: np.sort(reined(values[~np.isnan(values)])) for name, values in numbers.items()}
     emphasis = dict.fromkeys(seen, 1.0)
     if scale == "range" and seen:
         filling = np.array([v.std() / np.ptp(v) if len(v) and np.ptp(v) else 0.1 for v in seen.values()])
@@ -81,7 +81,7 @@ def _evenly(values: Array, segments: int) -> Array:
 def _category(column: Column, frame: pl.DataFrame, levels: Sequence[Level]) -> Start:
     """The commonest levels one-hot, and the others in random directions. Levels seen once share the spare slot."""
     counts = np.bincount(column.codes(frame, levels), minlength=len(levels))
-    kept = np.flatnonzero(counts >= 2)[:_MOST_LEVELS]
+    kept = np.flatnonzero(counts >= 2)[:MOST_LEVELS]
     width = int(np.clip(len(kept), 1, _LEVEL_COORDINATES))
     plain = np.random.default_rng(0).normal(size=(len(kept) + 1, width))
     plain /= np.linalg.norm(plain, axis=1, keepdims=True)

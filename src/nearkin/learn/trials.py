@@ -9,7 +9,7 @@ import numpy as np
 from nearkin.answers import Ballots, Rule, Targets, Trust, Vote
 
 _SHARPNESS = (0, 0.5, 1, 1.5, 2.2, 3.2, 4.6, 6.6, 10, 15, 25, 50)  # Over the typical depth of a neighbourhood.
-_FEWEST_FOR_FADING = 20  # Rows. With fewer, a better score is luck, and a plain vote is easier to follow.
+FEWEST_FOR_FADING = 20  # Rows. With fewer, a better score is luck, and a plain vote is easier to follow.
 _NEARLY = 1.002  # Of two k whose losses are this close, the smaller makes the shorter explanation.
 
 
@@ -19,6 +19,13 @@ class Score(NamedTuple):
     """The Brier score, or the mean squared error over the targets' variance."""
     error: float
     """The share of wrong labels, or the root mean squared error."""
+    losses: Array
+    """Each row's part of `loss`."""
+
+    def lead(self, other: "Score") -> float:
+        """How much better than `other`, in standard errors."""
+        gains = other.losses - self.losses
+        return float(gains.sum() / (gains.std() * np.sqrt(len(gains)) or np.inf))
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,7 @@ class Trial:
             Ballots(*(np.concatenate([getattr(ballots, part.name) for ballots in alike]) for part in fields(Ballots)))
             for _, alike in sorted(by_width.items())
         ]
+        targets = replace(targets, mass=targets.tempered())
         return cls([(ballots, targets.take(ballots.asked)) for ballots in joined])
 
     def within(self, k: int) -> "Trial":
@@ -54,11 +62,13 @@ class Trial:
         if votes[0].classes:
             shares, winners = np.vstack([v.shares for v in votes]), np.concatenate([v.winners for v in votes])
             shares[np.arange(len(truths)), truths] -= 1
-            return Score(rule, _settled(mass @ np.vecdot(shares, shares)), _settled(mass @ (winners != truths)))
+            losses = mass * np.vecdot(shares, shares)
+            return Score(rule, _settled(losses.sum()), _settled(mass @ (winners != truths)), losses)
         misses, gaps = truths - np.concatenate([v.unadjusted for v in votes]), np.concatenate([v.gap for v in votes])
         adjust = round(float(np.clip(mass @ (misses * gaps) / (mass @ gaps**2 or 1), 0, 1)), 2)
-        squared, variance = mass @ (misses - adjust * gaps) ** 2, mass @ (truths - mass @ truths) ** 2
-        return Score(replace(rule, adjust=adjust), _settled(squared / (variance or 1)), float(np.sqrt(squared)))
+        squares = mass * (misses - adjust * gaps) ** 2
+        losses = squares / (mass @ (truths - mass @ truths) ** 2 or 1)
+        return Score(replace(rule, adjust=adjust), _settled(losses.sum()), float(np.sqrt(squares.sum())), losses)
 
     def best_weights(self, rule: Rule, weights: str) -> Score:
         """`rule` with the given weights or, for `auto`, with the fading that is best calibrated."""
@@ -67,7 +77,7 @@ class Trial:
         trial = self.within(rule.k)
         depths = np.concatenate([(ballots.edge(rule.k) - ballots.nearest)[:, 0] for ballots, _ in trial.batches])
         best = trial.score(rule)
-        if len(depths) < _FEWEST_FOR_FADING or not depths.any():
+        if len(depths) < FEWEST_FOR_FADING or not depths.any():
             return best
         depth, worse = float(np.median(depths[depths > 0])), 0
         for sharpness in _SHARPNESS[1:]:

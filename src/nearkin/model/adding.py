@@ -4,24 +4,26 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import polars as pl
 
 from nearkin.errors import NearkinError
+from nearkin.model.arrays import as_column, with_column
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
-from nearkin.model.target import with_column
+from nearkin.space import Array
 from nearkin.tables import Table, concat, load_table
 
 
 def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights: Any) -> tuple[Request, Fit]:
-    """`target` and `row_weights` are arrays, for rows that lack those columns."""
+    """`target` and `row_weights` are arrays, which stand in for those columns. Without a weight, a row has the mean."""
     weights = request.options.row_weights
     if weights is not None and row_weights is None and weights not in more.formats:
-        row_weights = np.ones(len(more))
+        row_weights = np.full(len(more), request.table.frame[weights][fit.rows].cast(pl.Float64).mean())
     for values, name, what in ((target, request.target, "target"), (row_weights, weights, "row_weights")):
         if values is not None:
             if name is None:
                 raise NearkinError(f"This model was fitted without {what}, so added rows cannot have any.")
-            more, _ = with_column(more, values.to_numpy() if hasattr(values, "to_numpy") else values, name, what)
+            more = with_column(more, as_column(more, values, what), name)
     more = load_table(more, formats=request.table.formats)
     more.require([*fit.space.columns, *filter(None, [request.target])])
     if not len(more):
@@ -31,7 +33,7 @@ def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights:
     added = before + replace(request, table=table.take(slice(before, None))).known_rows()
     frame = table.frame[added]
     fit.space.encode(frame)  # Any error in the rows is raised now, while the model is still whole.
-    fit = replace(fit, rows=np.r_[fit.rows, added], space=fit.space.widened(frame))
+    fit = replace(_with_known(fit, added), space=fit.space.widened(frame))
     if fit.target is None or fit.choice is None:
         return request, fit
     goal, rule = fit.target, fit.choice.rule
@@ -45,3 +47,10 @@ def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights:
         rule = replace(rule, lowest=min(rule.lowest, values.min()), highest=max(rule.highest, values.max()))
     fold_spaces = [space.widened(frame) for space in fit.choice.fold_spaces]
     return request, replace(fit, target=goal, choice=replace(fit.choice, rule=rule, fold_spaces=fold_spaces))
+
+
+def _with_known(fit: Fit, added: Array) -> Fit:
+    if fit.twins is None:
+        return replace(fit, rows=np.r_[fit.rows, added])
+    at = int(fit.twins.max()) + 1  # Repeats stay at the end.
+    return replace(fit, rows=np.insert(fit.rows, at, added), twins=np.insert(fit.twins, at, at + np.arange(len(added))))

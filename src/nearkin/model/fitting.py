@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 
 import numpy as np
-import polars as pl
 
 from nearkin.answers import Voters
 from nearkin.answers.voters import TIE
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
-from nearkin.learn import Choice, Known, Order, canonical_order, choose, giveaways
+from nearkin.learn import Choice, Known, Order, canonical_order, choose
+from nearkin.model.cautions import drowning, point_out
 from nearkin.model.request import Request
 from nearkin.model.target import Target
 from nearkin.space import Array, Column, FixedSpace, Metric, Space
 from nearkin.space.columns import spelled
 from nearkin.space.fixed import is_one_place
-from nearkin.space.parts import Scaled
 from nearkin.threads import single_blas, usable
-from nearkin.wording import counted, percent
+from nearkin.wording import counted
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,8 @@ class Fit:
     choice: Choice | None = None
     warning: str | None = None
     """What every explanation should say."""
+    twins: Array | None = None
+    """As in `Order`."""
 
     def sample(self, most: int) -> Array:
         """A fair sample of the known rows, in no order. With a target, they are shuffled already."""
@@ -39,7 +40,7 @@ class Fit:
 
     def known(self, request: Request) -> Known:
         assert self.target is not None
-        return _known(request, self.rows, self.target, self.space.columns)
+        return _known(request, self.rows, self.target, self.space.columns, self.twins)
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,8 @@ class Problem:
             target = target.with_classes(table, rows, levels)
         what = f"one of {counted(len(target.examples), 'class')}" if len(target.examples) else "an amount"
         note(f"Predicting {target.name!r} as {what} ({target.task}), from {counted(len(rows), 'known row')}.")
-        known = _known(request, rows, target, [column.name for column in columns])
-        for name in giveaways(known, columns):
-            note(
-                f"Column {name!r} alone all but gives {target.name!r} away. If it is not known before the answer is, "
-                "leave it out with --ignore (ignore=).",
-                warn=True,
-            )
+        known = _known(request, rows, target, [column.name for column in columns], order.twins)
+        point_out(known, columns, target.name)
         return cls(columns, left_out, target, order, known)
 
 
@@ -84,7 +80,7 @@ def fitted(request: Request) -> tuple[Fit, Voters | None]:
     if request.target is None:
         columns, left_out = request.columns(rows := request.known_rows())
         plain = FixedSpace.fit(columns, request.table.frame[rows], request.scale, Metric(options.metric, options.p))
-        return Fit(rows, plain, left_out, warning=_drowning(plain, request.table.frame)), None
+        return Fit(rows, plain, left_out, warning=drowning(plain, request.table.frame)), None
     problem = Problem.of(request)
     known = problem.known
     if options.k != "auto" and int(options.k) > known.targets.copies.sum() * (1 + TIE):
@@ -92,7 +88,8 @@ def fitted(request: Request) -> tuple[Fit, Voters | None]:
     with single_blas():
         space, choice, voters = choose(known, problem.columns, problem.order, _scale(request, problem.columns), options)
     note(f"Distance: {described(space)}. k = {choice.rule.k}, with {choice.rule.weights} weights.")
-    return Fit(known.rows, space, problem.left_out, problem.target, choice, _drowning(space, known.frame)), voters
+    warning = drowning(space, known.frame)
+    return Fit(known.rows, space, problem.left_out, problem.target, choice, warning, known.twins), voters
 
 
 def _scale(request: Request, columns: list[Column]) -> str:
@@ -103,9 +100,9 @@ def _scale(request: Request, columns: list[Column]) -> str:
     return "standard" if is_one_place(columns) and request.scale == "auto" else request.scale
 
 
-def _known(request: Request, rows: Array, target: Target, columns: list[str]) -> Known:
+def _known(request: Request, rows: Array, target: Target, columns: list[str], twins: Array | None) -> Known:
     targets = target.of_rows(request.table, rows, request.copies(), request.options.balance)
-    return Known(request.table.frame[:, columns][rows], targets, rows)
+    return Known(request.table.frame[:, columns][rows], targets, rows, twins)
 
 
 def described(space: Space) -> str:
@@ -115,18 +112,3 @@ def described(space: Space) -> str:
         return str(space.metric.name)
     metric = getattr(space.metric.name, "__name__", space.metric.name)
     return f"{metric}, {'unscaled' if space.scale == 'none' else f'with {space.scale} scaling'}"
-
-
-def _drowning(space: Space, frame: pl.DataFrame) -> str | None:
-    """Warn where one unscaled column is nearly the whole distance, though the user gave it no weight."""
-    if not isinstance(space, FixedSpace) or space.scale != "none" or len(space.parts) < 2:
-        return None
-    name, share = next(iter(space.importance(frame).items()), ("", 0))
-    if share < 0.9 or not isinstance(part := space.parts[space.columns.index(name)], Scaled) or part.column.weight > 1:
-        return None
-    warning = (
-        f"Column {name!r} makes up {percent(share)} of a typical distance, merely because its numbers are large. "
-        'To give every column a say, scale them: --scale standard (scale="standard").'
-    )
-    note(warning, warn=True)
-    return warning

@@ -1,6 +1,6 @@
 """The public face of a fit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin import store
 from nearkin.answers.explanation import Explanation
-from nearkin.atomic import PathLike
+from nearkin.atomic import PathLike, check_writable
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 from nearkin.model import saving
@@ -44,7 +44,8 @@ def request_for(table: Any, target: Any, options: dict[str, Any]) -> Request:
     if not isinstance(table, Model):
         return Request.of(table, target, options)
     old = table.request
-    given = vars(old.options) | {name: value for name, value in options.items() if value is not None}
+    given = {name: value for name, value in options.items() if value is not None}
+    given = vars(old.options) | ({"ignore": None} if "columns" in given else {}) | given
     new = Request.of(old.table, old.target if target is None else target, given)
     return replace(new, from_file=old.from_file, arrays=old.arrays + new.arrays)
 
@@ -62,12 +63,16 @@ class Model:
     """Known rows, a distance between rows, and a rule of voting. Make one with `fit` or `load`.
 
     Methods take new rows as any table, or one row as a dict. With none, they answer for the model's own table, each
-    row without itself. `rows` picks some by number. `filters` are `where`, `same`, `different` and `max_distance`, as
-    in `nearkin.model.filters.Filters`.
+    row without itself. `rows` picks some, by number or mask.
+    `filters` are `where`, `same`, `different` and `max_distance`, as in `nearkin.model.filters.Filters`.
     """
 
     def __init__(self, request: Request, decided: Fit, notes: list[str], pollster: Pollster | None = None) -> None:
-        self.request, self.decided, self.notes = request, decided, notes
+        self.notes = notes
+        self._become(request, decided, pollster)
+
+    def _become(self, request: Request, decided: Fit, pollster: Pollster | None = None) -> None:
+        self.request, self.decided = request, decided
         self.finder = Finder(request, decided)
         self._pollster = pollster or (Pollster(request, decided) if decided.target else None)
 
@@ -109,7 +114,7 @@ class Model:
         self,
         new: Any = None,
         *,
-        rows: Sequence[int] | None = None,
+        rows: Any = None,
         coverage: float | None = None,
         probabilities: bool = False,
         **filters: Any,
@@ -146,15 +151,21 @@ class Model:
         codes = self.pollster.target.in_label_order(self.request.table)
         return {f"{prefix}{label}": shares[:, code] for label, code in zip(self.classes, codes, strict=True)}
 
-    def explain(self, new: Any = None, *, rows: Sequence[int] | None = None, **filters: Any) -> list[Explanation]:
+    def explain(self, new: Any = None, *, rows: Any = None, **filters: Any) -> list[Explanation]:
         """For each row: the known rows that voted, and each column's share."""
         model, table = self.asked(new)
         return model.pollster.explanations(table, self._numbered(rows, table), Filters.of(filters))
 
-    def _numbered(self, rows: Sequence[int] | None, table: Table | None) -> Array | None:
+    def _numbered(self, rows: Any, table: Table | None) -> Array | None:
         if rows is None:
             return None
-        size, wanted = len(self.request.table if table is None else table), np.array(rows, int, ndmin=1)
+        size = len(self.request.table if table is None else table)
+        wanted = np.arange(size)[rows] if isinstance(rows, slice) else np.array(rows, ndmin=1)
+        if wanted.dtype == bool and wanted.shape == (size,):
+            return np.flatnonzero(wanted)
+        if wanted.ndim > 1 or (len(wanted) and wanted.dtype.kind not in "iu"):
+            raise NearkinError(f"rows must be row numbers, a slice, or {size:,} booleans, not {rows!r:.60}.")
+        wanted = wanted.astype(int)
         if len(outside := wanted[(wanted < 0) | (wanted >= size)]):
             raise NearkinError(f"There is no row {outside[0]}: there are {counted(size, 'row')}, counted from 0.")
         return wanted
@@ -185,10 +196,11 @@ class Model:
     def add(self, rows: Any, target: Any = None, *, row_weights: Any = None) -> None:
         """Take in more known rows, which are numbered on from the last. The distance and k stay as they are."""
         more = self.request.new_rows(rows)
-        Model.__init__(self, *with_rows(self.request, self.decided, more, target, row_weights), self.notes)
+        self._become(*with_rows(self.request, self.decided, more, target, row_weights))
 
     def save(self, path: PathLike) -> None:
         """Write the model, which includes its known rows, to a file that `nearkin.load` opens."""
+        check_writable(path, [self.request.table.name] * self.request.from_file)
         saving.save(path, self.request, self.decided, self.notes)
 
     def asked(
@@ -197,20 +209,21 @@ class Model:
         """The model that answers for `new`, and its rows; or None for rows where they are the model's own table."""
         if new is None:
             return self, None
+        if hasattr(new, "to_dict") and getattr(new, "ndim", 2) == 1 and new.index.isin(self.columns).any():
+            new = new.to_dict()  # One row of a pandas frame.
         table = new if isinstance(new, Table) else self.request.new_rows(new, reading)
         if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
             return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
         table.require(self.columns)
-        if itself and self._is_own(table):
-            if is_path(new):
-                note(f"{table.name} holds the known rows themselves, so each is answered without itself.", warn=True)
-                return self, None
-            note("These are the known rows, and each finds itself. For honest answers, pass no rows.", warn=True)
-        return self, table
-
-    def _is_own(self, table: Table) -> bool:
         own = self.request.table.frame
-        return len(table) == len(own) > 1 and all(table.frame[name].equals(own[name]) for name in self.columns)
+        if not itself or len(table) != len(own) or len(own) == 1:
+            return self, table
+        if is_path(new) and table.frame.equals(own[:, list(self.request.formats)]):
+            note(f"{table.name} holds the known rows themselves, so each is answered without itself.", warn=True)
+            return self, None
+        if all(table.frame[name].sort().equals(own[name].sort()) for name in self.columns):
+            note("These rows have the known rows' values. To answer each without itself, give no new rows.", warn=True)
+        return self, table
 
     def _on_columns(self, given: list[str]) -> "Model":
         if not (columns := [name for name in self.columns if name in given]):

@@ -36,15 +36,13 @@ class Finder:
     def nearest(self, new: Table | None, k: int | None, filters: Filters | None = None) -> pl.DataFrame:
         """`query`, `rank` (from 1), `row` and `distance`. Filters may leave a query fewer than `k` rows, or none."""
         available, asked_for = len(self.rows) - (new is None), self._request.options.k
-        k = count("k", k) if k is not None else max(1, min(5, available)) if asked_for == "auto" else int(asked_for)
+        k = count("k", k) if k is not None else max(1, min(5 if asked_for == "auto" else int(asked_for), available))
         table, space = self._request.table, self._fit.space
         sieve = (filters or Filters()).sieve(table, new).among(self.rows)
         if k > available and not sieve:
             raise NearkinError(f"k is {k}, but a row has only {counted(available, 'known row')} to be near.")
-        if new is None:
-            queries, frame, sieve = self.rows, table.frame[self.rows], sieve.asking(self.rows)
-        else:
-            queries, frame = np.arange(len(new)), new.frame
+        frame = (table if new is None else new).frame
+        queries = np.arange(len(frame))
         points, width = space.encode(frame, self._threads), min(k + (new is None), len(self.rows))
         distances, found = sieve.nearest(self.index, space.metric, points, width)
         found, listed = self.rows[found], np.isfinite(distances)

@@ -56,7 +56,8 @@ class Pollster:
 
     @cached_property
     def _known(self) -> Known:
-        return self._fit.known(self._request)
+        known, rule = self._fit.known(self._request), self.choice.rule
+        return known if known.targets.classes else known.within(rule.lowest, rule.highest)
 
     def _voters_in(self, space: Space, sieve: Sieve) -> Voters:
         if space is self._fit.space and self._voters and self._voters.tells_apart(sieve.marks):
@@ -105,7 +106,7 @@ class Pollster:
             return
         if len(known) == 1:
             raise NearkinError("There is only one known row, so no other row can answer for it.")
-        for fold_space, selves in self.choice.folds(space, len(known)):
+        for fold_space, selves in self.choice.folds(space, self._known):
             if len(selves := selves[np.isin(known[selves], wanted)]):
                 yield fold_space, known[selves], selves
 
@@ -135,6 +136,7 @@ class Pollster:
     def explanations(self, new: Table | None, only: Array | None, filters: Filters | None = None) -> list[Explanation]:
         table, explanations = self._request.table, {}
         labels = self.target.labels(table)
+        amounts = np.zeros(0) if len(labels) else table.frame[self.target.name].cast(pl.Float64).to_numpy()
         about = partial(
             Explanation,
             target=self.target.name,
@@ -149,14 +151,15 @@ class Pollster:
                 low, high = self.choice.trust.interval(vote, self._request.options.coverage)
             for place, row in enumerate(asked.tolist()):
                 members, distances, weights, gaps = voters.members(vote.ballots, place, vote.weights[place])
-                targets, adjust = voters.targets.values[members], 0 if vote.classes else vote.adjust[place]
+                voted, adjust = voters.targets.values[members], 0 if vote.classes else vote.adjust[place]
+                targets = voted if vote.classes else amounts[self._fit.rows[members]]
                 votes = pl.DataFrame(
                     {
                         "row": self._fit.rows[members],
                         "distance": distances,
                         "weight": weights,
                         "target": labels[targets] if vote.classes else targets,
-                        "adjustment": adjust * gaps + 0.0,
+                        "adjustment": adjust * gaps + (voted - targets) + 0.0,
                     }
                 )
                 explanations[row] = about(

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,14 @@ import polars as pl
 
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
-from nearkin.model.target import target_column, with_column
+from nearkin.model.arrays import attached
+from nearkin.model.target import target_column
 from nearkin.options import Options
 from nearkin.space import Array, Column, choose_columns
 from nearkin.tables import ReadOptions, Table, load_table
 from nearkin.wording import counted, listed
+
+_TYPES = {"number": "number", "date": "date", "latitude": "number", "longitude": "number"}
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,7 @@ class Request:
     @classmethod
     def of(cls, source: Any, target: Any, keywords: dict[str, Any]) -> "Request":
         options, reading = Options.split(keywords)
-        types = {"number": "number", "date": "date", "latitude": "number", "longitude": "number"}
-        forced = {name: types[kind] for name, kind in (options.kinds or {}).items() if kind in list(types)}
+        forced = {name: _TYPES[kind] for name, kind in (options.kinds or {}).items() if kind in list(_TYPES)}
         table = load_table(source, reading, types=forced)
         if not len(table):
             raise NearkinError(f"There are no rows in {table.name}.")
@@ -40,9 +43,9 @@ class Request:
 
         def column(given: Any, name: str) -> str | None:
             nonlocal table
-            if given is None or isinstance(given, str | int):
+            if given is None or isinstance(given, str | Integral):
                 return None if given is None else table.resolve(str(given))
-            table, name = with_column(table, given, name, name)
+            table, name = attached(table, given, name)
             return name
 
         target, weights = column(target, "target"), column(options.row_weights, "row_weights")
@@ -56,6 +59,8 @@ class Request:
         }
         if options.id is not None:
             found["id"] = table.resolve(options.id)
+        levelled = [name for name, kind in found.get("kinds", {}).items() if kind == "category"]
+        table = _as_typed(table, [*levelled, *([target] if target and options.task == "classify" else [])])
         arrays = [name for name in table.formats if name not in own]
         return cls(table, target, replace(options, row_weights=weights, **found), is_path(source), arrays)
 
@@ -65,7 +70,13 @@ class Request:
         return {name: form for name, form in self.table.formats.items() if name not in self.arrays}
 
     def new_rows(self, source: Any, reading: ReadOptions | None = None) -> Table:
-        return load_table(source, reading, formats=self.formats, target=self.target)
+        table = load_table(source, reading, formats=self.formats, target=self.target)
+        if table.bare and not self.formats.keys() >= table.formats.keys():
+            wanted = len(self.formats.keys() - {self.target})
+            raise NearkinError(
+                f"The new rows have {counted(len(table.formats), 'column')} without names, not {wanted}."
+            )
+        return table
 
     @property
     def own(self) -> pl.DataFrame:
@@ -115,10 +126,10 @@ class Request:
         table, options, kinds = self.table, self.options, self.options.kinds or {}
         if self.target in (options.columns or ()):
             raise NearkinError(f"The target {self.target!r} cannot also be one of the columns that count.")
-        aside = {self.target, options.row_weights, options.id, *(options.ignore or ())}
+        aside = {self.target, options.row_weights, options.id, *self.arrays, *(options.ignore or ())}
         wanted = set(table.formats if options.columns is None else options.columns) - aside
         names = [name for name in table.frame.columns if name in wanted]
-        table.require(name for name in names if name not in kinds)
+        table.require(name for name in names if kinds.get(name, "number") in list(_TYPES))
         columns, left_out = choose_columns(
             table.frame[:, names] if len(rows) == len(table) else table.frame[rows, names],
             named=options.columns is not None,
@@ -143,6 +154,18 @@ class Request:
         if scale != "auto" or (self.target is not None and metric == "euclidean"):
             return scale
         return "none" if metric == "cosine" or (self.table.bare and self.target is None) else "standard"
+
+
+def _as_typed(table: Table, levelled: list[str]) -> Table:
+    """Read columns of levels again as text, where reading them as numbers dropped a word or merged 1.1 and 1.10."""
+
+    def has_lost(name: str) -> bool:
+        typed = table.frame[name]
+        merged = typed.dtype.is_float() and (typed != typed.floor()).any()
+        return "strays" in table.formats[name] or (merged and table.cells[name].n_unique() > typed.n_unique())
+
+    texts = dict.fromkeys(filter(has_lost, levelled), "text")
+    return load_table(table, types=texts) if texts else table
 
 
 def resolved(table: Table, names: list[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """The column to predict: whether it holds classes or amounts, and how its labels are spelled."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,7 +9,7 @@ from nearkin.answers import Targets
 from nearkin.errors import NearkinError
 from nearkin.space import Array, Column
 from nearkin.space.columns import Level, spelled
-from nearkin.tables import Table, load_table
+from nearkin.tables import Table
 
 
 @dataclass(frozen=True)
@@ -29,9 +28,10 @@ class Target:
         return "classify" if self.column.kind == "category" else "regress"
 
     def labels(self, table: Table) -> pl.Series:
-        """In the user's own spelling and type. A file's cells are all text, so there numbers come from the reading."""
-        typed = table.frame[self.name]
-        return (typed if self.from_file and typed.dtype != pl.Boolean else table.cells[self.name])[self.examples]
+        """In the user's own spelling and type. A file's cells are all text, so plain numbers come as read."""
+        form = table.formats[self.name]
+        as_read = self.from_file and form["kind"] in ("number", "text") and "unit" not in form
+        return (table.frame if as_read else table.cells)[self.name][self.examples]
 
     def levels(self, table: Table) -> list[Level]:
         return spelled(table.frame[self.name][self.examples]).to_list()
@@ -75,27 +75,3 @@ def _look_like_codes(cells: pl.Series) -> bool:
     if len(values) > 20 or not np.isfinite(values).all() or (values != np.floor(values)).any():
         return False
     return len(values) <= 2 or (np.ptp(values) + 1 <= 1.5 * len(values) and len(cells) >= 5 * len(values))
-
-
-def with_column(table: Table, values: Any, name: str, what: str) -> tuple[Table, str]:
-    """The table with an array as one more column, and the name that it got."""
-    if getattr(values, "ndim", 1) == 2 or isinstance(values, pl.DataFrame):
-        given = load_table(values)
-    elif hasattr(values, "__len__"):
-        given = load_table(values.to_frame() if hasattr(values, "to_frame") else {name: values})
-    else:
-        raise NearkinError(f"{what} must be a column's name or one value for each row, not {values!r}.")
-    if given.frame.shape != (len(table), 1):
-        shape = " x ".join(map(str, given.frame.shape))
-        raise NearkinError(f"{what} must have one value for each of the {len(table):,} rows, but has {shape}.")
-    (own,) = given.frame.columns
-    if own in table.formats and table.frame[own].equals(given.frame[own]) and not given.bare:
-        return table, own  # Given as `frame["price"]`, it must not stay among the columns that count.
-    name = own if isinstance(getattr(values, "name", None), str) and values.name else name
-    while name in table.formats:
-        name += "_"
-    frame, cells = (
-        part.with_columns(more[own].alias(name))
-        for part, more in ((table.frame, given.frame), (table.cells, given.cells))
-    )
-    return replace(table, frame=frame, cells=cells, formats=table.formats | {name: given.formats[own]}), name

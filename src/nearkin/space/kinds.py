@@ -10,8 +10,23 @@ import polars as pl
 from nearkin.errors import NearkinError
 from nearkin.space.columns import DEGREES, Column, places_among, spelled, stem
 
-_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "number", "code", "index", "idx"}
-_ID_NAMES = {"order", "row", "rowid", "rownames", "instant", "serial", "unnamed 0", "sku", "isbn", "name", ""}
+_ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "code", "idx"}
+_NUMBERED = {"account", "customer", "order", "invoice", "serial", "row", "case", "part", "policy", "ticket", "phone"}
+_ID_NAMES = {
+    "index",
+    "number",
+    "order",
+    "row",
+    "rowid",
+    "rownames",
+    "instant",
+    "serial",
+    "unnamed 0",
+    "sku",
+    "isbn",
+    "name",
+    "",
+}
 _PERSONAL_WORDS = {"phone", "telephone", "tel", "mobile", "fax", "zip", "post", "postal", "email", "mail", "address"}
 _DEGREE_WORDS = dict.fromkeys(["lat", "latitude"], "latitude") | dict.fromkeys(
     ["lon", "lng", "long", "longitude"], "longitude"
@@ -171,4 +186,6 @@ def _words(name: str) -> Sequence[str]:
 
 def _named_like_id(name: str) -> bool:
     words = _words(name)
-    return " ".join(words) in _ID_NAMES or words[-1] in _ID_WORDS or words[0] == "id"
+    if " ".join(words) in _ID_NAMES or words[-1] in _ID_WORDS or words[0] == "id":
+        return True
+    return words[-1] in ("number", "index") and words[-2] in _NUMBERED  # Not a Reynolds number or a price index.

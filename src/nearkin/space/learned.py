@@ -7,18 +7,33 @@ which carry their interactions, and the trend that adjusts a regression.
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
+from zlib import crc32
 
 import numpy as np
 import polars as pl
 
 from nearkin.jit import kernel
 from nearkin.space.base import Array, Metric, Points, Space, as_shares, column_terms
-from nearkin.space.columns import Column
-from nearkin.space.slots import Axis, Places, first_slots, locate, read
+from nearkin.space.columns import Column, Level
+from nearkin.space.slots import MOST_LEVELS, Axis, Levels, Places, first_slots, locate, read
 from nearkin.threads import in_threads
 
 _LOCATED_TOGETHER = 32_768  # Rows. Enough to hide Python's cost per column.
+_ROOM_FOR_LEVELS = 10  # Coordinates, in which random directions are well apart.
 _MIXED_TOGETHER = 512  # Rows. Their hidden units stay in the processor's cache.
+
+
+@dataclass(frozen=True)
+class Link:
+    """From the trend as it was learned, standardised and perhaps of a root of the target, to the target's unit."""
+
+    shift: float = 0.0
+    unit: float = 0.0
+    power: int = 1
+
+    def __call__(self, learned: Array) -> Array:
+        root = learned.astype(np.float64) + self.shift
+        return self.unit * (root if self.power == 1 else root.clip(0) ** self.power)
 
 
 @dataclass(frozen=True)
@@ -34,6 +49,7 @@ class LearnedSpace(Space):
     """Slots x (hidden units, shared coordinates, trend). Summed over the columns."""
     readout: Array
     """Hidden units x (shared coordinates, trend)."""
+    link: Link
     metric: Metric = field(default_factory=Metric)
 
     @property
@@ -77,7 +93,7 @@ class LearnedSpace(Space):
             mixed = read(places.take(rows), self.mixing, self._mixing_widths, summed=True)
             _add_readout(mixed, self.readout)
             vectors[rows, :own] = read(places.take(rows), self.own, self.widths)
-            vectors[rows, own:], trend[rows] = mixed[:, hidden:-1], mixed[:, -1]
+            vectors[rows, own:], trend[rows] = mixed[:, hidden:-1], self.link(mixed[:, -1])
 
     @property
     def _mixing_widths(self) -> Array:
@@ -112,7 +128,31 @@ class LearnedSpace(Space):
         return as_shares((moves**2).sum(axis=2))
 
     def widened(self, frame: pl.DataFrame) -> Self:
-        return self.with_spares(np.array([axis.needs_spare(frame) for axis in self.axes]))
+        space = self
+        for place, axis in enumerate(self.axes):
+            if isinstance(axis, Levels) and (levels := axis.unseen(frame)[: MOST_LEVELS - len(axis.levels)]):
+                space = space._with_levels(place, axis, levels)
+        return space.with_spares(space.spares_used(frame))
+
+    def _with_levels(self, place: int, axis: Levels, levels: list[Level]) -> Self:
+        """Nothing was learned of these. Each lies off the spare slot by the column's spread, in its own direction."""
+        first, spare = first_slots(self.axes)[place], first_slots(self.axes)[place + 1] - 1
+        width = max(self.widths[place], _ROOM_FOR_LEVELS)
+        own = np.pad(self.own, ((0, 0), (0, max(0, width - self.own.shape[1]))))
+        spread = max(self.spare[place], np.sqrt(own[first : spare + 1].var(axis=0).sum()))
+        steps = np.array([np.random.default_rng(crc32(repr(level).encode())).normal(size=width) for level in levels])
+        points = np.tile(own[spare], (len(levels), 1))
+        points[:, :width] += steps * spread / np.linalg.norm(steps, axis=1, keepdims=True)
+        return replace(
+            self,
+            axes=[replace(axis, levels=[*axis.levels, *levels]) if other is axis else other for other in self.axes],
+            own=np.insert(own, spare, points, axis=0),
+            widths=np.where(np.arange(len(self.axes)) == place, width, self.widths),
+            mixing=np.insert(self.mixing, [spare] * len(levels), self.mixing[spare], axis=0),
+        )
+
+    def spares_used(self, frame: pl.DataFrame) -> Array:
+        return np.array([axis.needs_spare(frame) for axis in self.axes])
 
     def with_spares(self, used: Array) -> Self:
         """Give each `used` spare slot a coordinate of its own."""

@@ -15,6 +15,7 @@ from nearkin.jit import kernel
 from nearkin.space.base import Array
 from nearkin.space.columns import Column, Level
 
+MOST_LEVELS = 20_000
 _FURTHEST = 1e9  # Segments beyond the outer knots. It keeps coordinates well inside float32.
 
 
@@ -52,6 +53,9 @@ class Levels:
 
     def needs_spare(self, frame: pl.DataFrame) -> bool:
         return bool((self.column.codes(frame, self.levels) == len(self.levels)).any())
+
+    def unseen(self, frame: pl.DataFrame) -> list[Level]:
+        return self.column.levels(frame[:, [self.column.name]].filter(self.locate(frame)[0] == len(self.levels)))
 
 
 Axis = Knots | Levels

@@ -1,0 +1,42 @@
+"""Things in a table that would quietly mislead, pointed out to the user."""
+
+from collections.abc import Sequence
+
+import polars as pl
+
+from nearkin.feedback import note
+from nearkin.learn import Known, giveaways
+from nearkin.learn.wild import wild
+from nearkin.space import Column, FixedSpace, Space
+from nearkin.space.parts import Scaled
+from nearkin.wording import counted, figure, percent
+
+
+def point_out(known: Known, columns: Sequence[Column], target: str) -> None:
+    distinct, values = known.merged(), known.targets.values
+    if repeats := len(known) - len(distinct):
+        note(f"{counted(repeats, 'known row')} repeat others exactly. They all vote, but are held out together.")
+    if not known.targets.classes and len(strays := values[wild(values)]):
+        note(f"The target {target!r} holds {figure(float(strays[0]))}, far from its other values. A slip?", warn=True)
+    for name in giveaways(distinct, columns):
+        note(
+            f"Column {name!r} alone all but gives {target!r} away. If it is not known before the answer is, "
+            "leave it out with --ignore (ignore=).",
+            warn=True,
+        )
+
+
+def drowning(space: Space, frame: pl.DataFrame) -> str | None:
+    """Warn where one unscaled column is nearly the whole distance, though the user gave it no weight."""
+    if not isinstance(space, FixedSpace) or space.scale != "none" or len(space.parts) < 2:
+        return None
+    name, share = next(iter(space.importance(frame).items()), ("", 0))
+    part = next((part for part in space.parts if isinstance(part, Scaled) and part.column.name == name), None)
+    if share < 0.9 or part is None or part.column.weight > 1:
+        return None
+    warning = (
+        f"Column {name!r} makes up {percent(share)} of a typical distance, merely because its numbers are large. "
+        'To give every column a say, scale them: --scale standard (scale="standard").'
+    )
+    note(warning, warn=True)
+    return warning
