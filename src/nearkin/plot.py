@@ -10,6 +10,7 @@ from nearkin.page import columns, figures
 from nearkin.page.accuracy import evaluated
 from nearkin.page.cases import NEIGHBOURS_WITHOUT_TARGET, Cases
 from nearkin.page.chart import Chart
+from nearkin.page.findings import Findings
 from nearkin.wording import counted
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ __all__ = ["confusion", "errors", "importance", "map", "predictions", "scaling"]
 
 
 def map(model: Model, new: Any = None, *, row: int | None = None, k: int | None = None) -> "Figure":
-    """The known rows by class or amount, and the first 100 new ones.
+    """The known rows by class or amount (without a target, the outliers stand out), and the first 100 new ones.
 
     `row` joins that row of `new`, or else of the model's own table, to its neighbours; a single new row is joined
     anyway. `k` stands in for the model's own, in those lines and in the decision regions.
@@ -34,7 +35,8 @@ def map(model: Model, new: Any = None, *, row: int | None = None, k: int | None 
         raise NearkinError(f"k is {k}, but the model has only {counted(known, 'known row')}.")
     cases = Cases.of(model, table, None if row is None else [row], [k])
     lines = len(cases.each) == 1 and (row is not None or not cases.known)
-    return figures.field(Chart.of(model, cases), cases, k, lines=lines)
+    outliers = Findings.of(model).outliers if model.target is None else ()
+    return figures.field(Chart.of(model, cases, outliers), cases, k, lines=lines)
 
 
 def errors(model: Model) -> "Figure":

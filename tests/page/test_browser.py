@@ -117,3 +117,29 @@ def test_hostile_text_stays_text(opened, tmp_path, columns):
     assert "<!--<script>" in page.locator("figure.card text").all_text_contents()
     assert "contains rows of the data" in page.inner_text("header")
     assert page.evaluate(FAULTS) == []
+
+
+def test_without_a_target_it_shows_the_librarys_pairs_and_outliers(opened, houses, tmp_path):
+    table = pl.concat([houses[:100], houses[7], houses[3].with_columns(area=pl.lit(900.0))])
+    model = nearkin.fit(table)
+    page = opened(nearkin.report(model, path=tmp_path / "plain.html"), 375)
+    pairs = [f"{first + 1} and {second + 1}" for first, second in nearkin.pairs(model)["first", "second"].rows()]
+    assert [line[0] for line in cells(page, "#pairs")] == pairs
+    assert pairs[0] == "8 and 101"
+    odd = nearkin.outliers(model).row(101, named=True)
+    assert cells(page, "#oddest")[0] == ["102", f"{odd['score']:.2f}", "yes", odd["reason"]]
+
+    page.click("#pairs a")
+    slide_to(page, 3)
+    assert page.locator("#lines line").count() == 3
+    nearest = model.neighbors(k=10).filter(query=7)["row"] + 1
+    assert [int(line[0]) for line in cells(page, "#neighbours")] == nearest.to_list()
+    assert page.evaluate(FAULTS) == []
+
+
+def test_one_of_many_classes_can_be_seen_alone(opened, tmp_path):
+    table = {"x": [row / 3 for row in range(30)], "label": [*"abcdef"] * 4 + ["b"] * 6}
+    page = opened(nearkin.report(table, "label", path=tmp_path / "many.html", scale="none"))
+    for shown in (10, 30):
+        page.get_by_role("button", name="b", exact=True).press("Enter")
+        assert page.locator("#known use:not(.aside)").count() == shown

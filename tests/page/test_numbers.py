@@ -121,3 +121,13 @@ def test_a_spot_check_lets_no_row_vote_for_itself():
     checked = spot_check(model, 2000)
     assert checked.predictions["row"].n_unique() == 2000
     assert checked.scores["accuracy"] == pytest.approx(0.5, abs=0.04)
+
+
+def test_a_column_that_the_table_is_sorted_by_still_counts():
+    scaling = Scaling.of(nearkin.fit({"sorted": np.arange(400) / 7, "noise": np.random.default_rng(0).random(400)}))
+    assert scaling.after["sorted"] == pytest.approx(0.5, abs=0.08)
+
+
+def test_a_sparse_space_is_projected_too():
+    chart, _ = charted(nearkin.fit({"code": [f"n{row // 2}" for row in range(1020)], "x": np.arange(1020) / 7}))
+    assert abs(np.corrcoef(chart.places[:, 0][:1020], chart.rows)[0, 1]) > 0.99

@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -56,7 +57,7 @@ def test_a_large_table_is_sampled_and_says_so(written, tmp_path):
         ({"x": [1.5, 2.5, 4], "y": [0.5, 0.5, 0.5]}, {}, "off by 0 "),
         ({"x": [1, 2, 4], "z": [3, 1, 2], "y": [0.5, 2, 9]}, {"metric": "canberra"}, "cannot be shared out"),
         ({"x": [1, 2, 4], "z": [3, 1, 2], "w": [0, 1, 0], "y": [0.5, 2, 9]}, {"metric": "cosine"}, "A projection"),
-        ({"x": [f"n{row // 2}" for row in range(1020)], "y": ["a", "b"] * 510}, {"scale": "range"}, "510 levels"),
+        ({"x": [1, None, 4], "z": [3, 1, 2], "w": list("aba"), "y": [0.5, 2, 9]}, {"metric": "gower"}, "Gower"),
     ],
 )
 def test_odd_tables_still_get_a_page(written, table, options, said):
@@ -88,8 +89,40 @@ def test_heavy_libraries_load_only_on_use():
     script = """
 import sys, nearkin, nearkin.cli
 nearkin.cli.main(["report", "--help"], standalone_mode=False)
-assert not {"numba", "matplotlib"} & set(sys.modules)
+assert not {"numba", "polars", "matplotlib"} & set(sys.modules)
 nearkin.plot.map, nearkin.report
 assert not {"matplotlib", "jinja2"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_a_sampled_search_keeps_the_tables_row_numbers(written, monkeypatch):
+    monkeypatch.setattr("nearkin.page.findings._MOST_SEARCHED", 150)
+    twins = np.repeat(np.random.default_rng(0).normal(size=(200, 3)), 2, axis=0)
+    words, _ = written(twins)
+    first, second = map(int, re.search(r"closest rows are (\d+) and (\d+), which are the same", words).groups())
+    assert (first % 2, second) == (1, first + 1)
+    assert "a sample of 150 of the 400 rows" in words
+
+
+def test_long_cells_cost_rows_not_megabytes(written, tmp_path):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame({f"c{at}": random.choice([letter * 40 for letter in "ԱԲԳԴ"], 400) for at in range(7)})
+    words, numbers = written(table[100:], random.normal(size=300), table[:100], scale="standard", k=5)
+    assert f"the first {len(numbers['cases'])} of the 100 new rows" in words
+    assert (tmp_path / "report.html").stat().st_size < 3e6
+
+
+@pytest.mark.parametrize("rows", [1, 2])
+def test_a_tiny_table_without_a_target(written, rows):
+    assert "no outliers" in written({"x": [1.5, 4][:rows], "z": [2, 7][:rows]})[0]
+
+
+def test_a_place_is_a_map_with_north_up_even_across_the_date_line(written):
+    lat, lon = np.random.default_rng(0).uniform([-20, 176], [-15, 184], (24, 2)).round(2).T
+    table = {"lat": lat, "lon": (lon + 180) % 360 - 180, "side": np.where(lon < 180, "west", "east")}
+    _, numbers = written(table | {"isle": [f"isle {row}" for row in range(24)]}, "side", id="isle")
+    across, down = np.array([case["at"] for case in numbers["cases"]]).T
+    assert (np.corrcoef(across, lon)[0, 1], np.corrcoef(down, lat)[0, 1]) == pytest.approx((1, -1))
+    assert numbers["columns"] == ["lat, lon"]
+    assert numbers["cases"][2]["title"] == "Row 3 (isle 2)"

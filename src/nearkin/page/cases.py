@@ -49,7 +49,7 @@ class Case:
     """Empty without a target."""
     unusual: bool = False
     shares: Array | None = None
-    """The nearest voters x the space's columns, where the metric has parts."""
+    """The nearest voters x the space's features, where the metric has parts."""
 
 
 @dataclass(frozen=True)
@@ -140,5 +140,5 @@ def _compared(model: Model, new: Table | None, space: Space, cases: list[Case]) 
     asked = (known if new is None else new.frame)[np.repeat([case.row for case in cases], counts)]
     if (terms := space.terms(asked, known[np.concatenate(nearest)])) is None:
         return cases
-    shares = np.split(as_shares(terms), np.cumsum(counts))
+    shares = np.split(as_shares(space.by_feature(terms)), np.cumsum(counts))
     return [replace(case, shares=own) for case, own in zip(cases, shares, strict=False)]

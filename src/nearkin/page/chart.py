@@ -13,7 +13,7 @@ from nearkin.page.palette import Palette, targets
 from nearkin.page.planes import SHAPE, Axis, Ruler, on_rulers, projected
 from nearkin.space import Array
 
-_MOST_DRAWN = 3000
+_MOST_DRAWN, _MOST_OUTLIERS = 3000, 200
 _REGION_CELLS = 24 * SHAPE
 
 
@@ -33,9 +33,12 @@ class Chart:
     """For each k, the tone of the answer all over the map, bottom line first."""
 
     @classmethod
-    def of(cls, model: Model, cases: Cases, outliers: Sequence[int] = ()) -> "Chart":
+    def of(cls, model: Model, cases: Cases, outliers: Sequence[int] | Array = ()) -> "Chart":
         palette, space, known = Palette.of(model), model.decided.space, model.request.table.frame
-        drawn = sample(model, _MOST_DRAWN)
+        # Outliers go last, to lie on top. They take no part in choosing the projection's directions.
+        odd = np.array(outliers[:_MOST_OUTLIERS], int)
+        typical = np.setdiff1d(model.decided.sample(_MOST_DRAWN), odd, assume_unique=True)
+        drawn = np.r_[typical, odd]
         wanted = [*(case.voters for case in cases.each), *([case.row] for case in cases.each if cases.known)]
         rows = np.r_[drawn, np.setdiff1d(np.concatenate([drawn, *wanted]), drawn)]
         asked = [case.row for case in cases.each]
@@ -47,7 +50,7 @@ class Chart:
             places, axes = on_rulers(rulers, frame), [*(ruler.axis for ruler in rulers), Axis("")][:2]
             regions = {} if model.target is None else _regions(model, rulers, cases.ks, palette)
         else:
-            places, axes, held = projected(space, frame, len(drawn))
+            places, axes, held = projected(space, frame, len(typical))
         codes = np.isin(rows, outliers).astype(int) if model.target is None else targets(model, rows)
         chart = cls(palette, axes, held, rows, len(drawn), places, palette.tones(codes), places[len(rows) :], regions)
         return replace(chart, case_places=places[chart.find(asked)]) if cases.known else chart
@@ -68,17 +71,12 @@ class Chart:
         return np.array(colours, np.uint8)[tones]
 
 
-def sample(model: Model, most: int) -> Array:
-    """A fair sample of the known rows, in no order. With a target, the fit has shuffled them already."""
-    rows = model.decided.rows
-    return (np.random.default_rng(0).permutation(rows) if model.target is None else rows)[:most]
-
-
 def _rulers(model: Model, frame: pl.DataFrame) -> list[Ruler]:
     """One for each column, if there are only one or two and each can be laid along a side."""
     if len(model.columns) > 2:
         return []
     columns = sorted(model.decided.space.sources, key=lambda column: model.columns.index(column.name))
+    columns.sort(key=lambda column: column.kind == "latitude")  # North is up.
     rulers = [ruler for column in columns if (ruler := Ruler.of(column, frame))]
     return rulers if len(rulers) == len(model.columns) else []
 

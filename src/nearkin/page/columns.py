@@ -2,20 +2,24 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from nearkin.model import Model
-from nearkin.page.chart import sample
 from nearkin.page.text import amount, short
-from nearkin.space import FixedSpace
+from nearkin.space import FixedSpace, Metric, Space
 from nearkin.wording import counted
 
 _MOST_TO_SCALE = 20_000
 
 
-def importance(model: Model) -> dict[str, float]:
-    """As `inspect` gives it, largest first. Empty where the metric has no parts."""
-    return dict(model.inspect().columns.drop_nulls("importance")["column", "importance"].rows())
+def importance(model: Model, space: Space | None = None) -> dict[str, float]:
+    """Each feature's share of a typical distance, largest first. Empty where the metric has no parts."""
+    space = space or model.decided.space
+    if not (shares := space.importance(model.request.table.frame[model.decided.sample(500)])):
+        return {}
+    summed = space.by_feature(np.array([[shares[name] for name in space.columns]]))[0].tolist()
+    return dict(sorted(zip(space.features, summed, strict=True), key=lambda each: -each[1]))
 
 
 @dataclass(frozen=True)
@@ -29,15 +33,12 @@ class Scaling:
 
     @classmethod
     def of(cls, model: Model) -> "Scaling":
-        space, frame = model.decided.space, model.request.table.frame
+        space, frame = model.decided.space, model.request.table.frame[model.decided.sample(_MOST_TO_SCALE)]
         scale = space.scale if isinstance(space, FixedSpace) and space.scale != "none" else "standard"
-        spaces = (
-            space
-            if isinstance(space, FixedSpace) and space.scale == name
-            else FixedSpace.fit(space.sources, frame[sample(model, _MOST_TO_SCALE)], name, space.metric)
-            for name in ("none", scale)
+        metric = Metric("manhattan") if space.metric.name == "gower" else space.metric  # Gower's is always scaled.
+        before, after = (
+            importance(model, FixedSpace.fit(space.sources, frame, name, metric)) for name in ("none", scale)
         )
-        before, after = (scaled.importance(frame[model.decided.rows[:500]]) for scaled in spaces)
         return cls(before, after, scale)
 
 

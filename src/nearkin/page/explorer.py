@@ -9,8 +9,9 @@ from nearkin.page.cases import MOST_COMPARED, NEIGHBOURS_WITHOUT_TARGET, Case, C
 from nearkin.page.chart import Chart
 from nearkin.page.embedding import png
 from nearkin.page.palette import targets
-from nearkin.page.text import aligned, amount, short, signed
+from nearkin.page.text import aligned, amount, rate, short, signed
 from nearkin.space import Array
+from nearkin.tables import Table
 from nearkin.wording import counted, percent
 
 _MOST_COLUMNS, _MOST_TALLIED = 6, 4
@@ -24,11 +25,25 @@ def on_screen(places: Array) -> list[Any]:
     return (100 * np.stack([places[..., 0], 1 - places[..., 1]], axis=-1)).round(3).tolist()
 
 
+def row_name(model: Model, table: Table, row: int) -> str:
+    """The row's number from 1, and its name if the user chose a column to name rows by."""
+    name = (
+        _cells(table, row, [naming]) if (naming := model.request.options.id) in table.cells.columns and naming else ""
+    )
+    return f"{row + 1:,}" + f" ({short(name, 24)})" * bool(name)
+
+
+def _cells(table: Table, row: int, columns: list[str]) -> str:
+    return ", ".join(filter(None, (short(table.cells[name][row], _WIDEST_CELL) for name in columns)))
+
+
 class Explorer:
     def __init__(self, model: Model, cases: Cases, chart: Chart, importance: dict[str, float]) -> None:
         self._model, self._cases, self._chart = model, cases, chart
-        self._known, self._columns = model.request.table, model.decided.space.columns
-        self._importance = np.array([importance.get(name, 0) for name in self._columns])
+        self._known, space = model.request.table, model.decided.space
+        self._features = list(space.features)
+        self._columns = [[space.columns[at] for at in places] for places in space.features.values()]
+        self._importance = np.array([importance.get(name, 0) for name in self._features])
         self._labels = None if model.target is None else model.pollster.target.labels(self._known)
         values = [] if model.target is None else targets(model, chart.rows).tolist()
         self._targets = dict(zip(chart.rows.tolist(), values, strict=False))
@@ -38,7 +53,7 @@ class Explorer:
         return {
             "start": self._cases.ks.index(self._k),
             "steps": list(map(self._step, self._cases.ks)),
-            "columns": list(map(short, self._columns)),
+            "columns": list(map(short, self._features)),
             "cases": list(map(self._case, self._cases.each, self._chart.case_places)),
         }
 
@@ -47,14 +62,14 @@ class Explorer:
         if model.target is not None:
             notes.append("The model's own k." if k == model.k else f"The model uses {model.k}.")
             if (error := {int(tried): error for tried, error in model.pollster.choice.curve}.get(k)) is not None:
-                text = f"{error:.1%} wrong" if model.task == "classify" else f"RMSE {amount(error)}"
+                text = f"{rate(error)} wrong" if model.task == "classify" else f"RMSE {amount(error)}"
                 notes.append(f"In trials of this k: {text}.")
         return {"k": k, "note": " ".join(notes), "regions": regions is not None and png(self._chart.coloured(regions))}
 
     def _case(self, case: Case, place: Array) -> dict[str, Any]:
         chart, voters = self._chart, self._chart.find(case.voters)
         actual = self._target(case.row) if self._cases.known else ""
-        name = title = f"Row {case.row + 1:,}"
+        name = title = f"Row {row_name(self._model, self._cases.table, case.row)}"
         if outcome := case.outcomes.get(self._k):
             wrong = self._cases.known and outcome.shares is not None and outcome.answer != self._targets[case.row]
             name += f": {short(self._worded(outcome.answer), 24)}{', wrong' * wrong}"
@@ -85,11 +100,14 @@ class Explorer:
         shown, rest = np.split(order, [_MOST_COLUMNS + (len(order) == _MOST_COLUMNS + 1)])
 
         def line(at: int) -> list[Any]:
-            cells = self._cases.table.cells[self._columns[at]][case.row], self._known.cells[self._columns[at]][row]
-            return [at, *(short(cell, _WIDEST_CELL) for cell in cells), "" if shares is None else percent(shares[at])]
+            ours, theirs = (
+                _cells(self._cases.table, case.row, self._columns[at]),
+                _cells(self._known, row, self._columns[at]),
+            )
+            return [at, ours, theirs, "" if shares is None else percent(shares[at])]
 
         return {
-            "row": f"{row + 1:,}",
+            "row": row_name(self._model, self._known, row),
             "target": self._target(row),
             "distance": aligned(case.distances[:MOST_COMPARED].tolist())[rank],
             "columns": list(map(line, shown.tolist())),

@@ -13,7 +13,7 @@ from nearkin.page.columns import Scaling
 from nearkin.page.extra import require
 from nearkin.page.palette import SHAPES
 from nearkin.page.planes import SHAPE
-from nearkin.page.text import amount, short
+from nearkin.page.text import amount, rate, short
 from nearkin.wording import counted, percent
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ def errors(curve: list[list[float]], chosen: int, task: str) -> "Figure":
         axes.vlines(chosen, 0, top, color=INK, linewidth=0.8, linestyle=(0, (2, 3)))
         axes.plot(chosen, error, "o", color=INK, markersize=6.5, clip_on=False)
         side = -1 if chosen**2 > ks[-1] else 1
-        text = f"k = {chosen}: {f'{error:.1%}' if classify else amount(error)}"
+        text = f"k = {chosen}: {rate(error) if classify else amount(error)}"
         _note(axes, text, (chosen, top), (-3 * side, 8), ha="left" if side > 0 else "right", weight="bold")
     return figure
 

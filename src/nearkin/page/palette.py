@@ -12,7 +12,7 @@ from nearkin.space import Array
 # Okabe and Ito's colours, which colour-blind readers can tell apart, less the two that vanish on white or black.
 _CLASS_COLOURS = ("#0a7bbd", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#8c8c8c")
 # These rise steadily in lightness, so their order survives in grey.
-_AMOUNT_COLOURS = ("#56399b", "#3b5ea8", "#2a82a0", "#1fa187", "#4ac16d", "#a0da39", "#f4e02a")
+_AMOUNT_COLOURS = ("#56399b", "#3b5ea8", "#2a82a0", "#1fa187", "#4ac16d", "#97cf3a", "#ecd224")
 
 
 def _polygon(corners: int, *radii: float, turn: float = 0) -> Array:

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.page.text import amount, short
-from nearkin.space import Array, Column, Space
-from nearkin.space.columns import MICROSECONDS_A_DAY, Level
+from nearkin.space import Array, Column, FixedSpace, Metric, Space
+from nearkin.space.columns import DEGREES, MICROSECONDS_A_DAY, Level
 from nearkin.wording import percent
 
 SHAPE = np.array([8, 7])  # The map's width to its height.
@@ -42,7 +42,7 @@ class Ruler:
     @classmethod
     def of(cls, column: Column, frame: pl.DataFrame) -> "Ruler | None":
         cells = frame[column.name]
-        if column.kind in ("number", "date"):
+        if column.kind in ("number", "date", *DEGREES):
             numbers = column.numbers(frame)
             if (gaps := np.isnan(numbers)).all():
                 return None
@@ -70,7 +70,7 @@ class Ruler:
             return self.samples[values.round().astype(int)]
         if self.gap is not None:
             values[values < 2 * self.gap - self.low] = np.nan
-        cells = pl.Series(self.column.name, values, nan_to_null=True)
+        cells = pl.Series(self.column.name, self._on_globe(values), nan_to_null=True)
         if self.column.kind == "date":
             return (cells * MICROSECONDS_A_DAY).cast(pl.Int64).cast(pl.Datetime("us"))
         return cells
@@ -91,13 +91,20 @@ class Ruler:
 
     def _round_ticks(self, start: float) -> list[tuple[float, str]]:
         span, dates = self.high - self.low, self.column.kind == "date"
-        least = span / (3.5 if dates or max(-self.low, self.high) > 1e6 else 6)
+        long = dates or max(-self.low, self.high) > 1e6  # Long labels need more room, at the ends too.
+        least, end = (span / 3.5, 0.14 * span) if long else (span / 6, 0.03 * span)
         step = next(step for step in 10 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10]) if step >= least)
-        values = np.arange(np.ceil((start + 0.02 * span) / step), (self.high - 0.03 * span) / step) * step + 0.0
+        values = np.arange(np.ceil(max(start, self.low + end) / step), (self.high - end) / step) * step + 0.0
         if dates:
             stamps = (values * MICROSECONDS_A_DAY).astype("datetime64[us]")
             return list(zip(values, np.datetime_as_string(stamps, "D" if step >= 1 else "m"), strict=True))
-        return [(value, amount(value, 10)) for value in values]
+        return [(value, amount(self._on_globe(value), 10)) for value in values]
+
+    def _on_globe(self, values: Any) -> Any:
+        """The map's margin may reach past a pole, and a longitude's line past the date line."""
+        if self.column.kind == "longitude":
+            return (values + 180) % 360 - 180
+        return np.clip(values, -90, 90) if self.column.kind == "latitude" else values
 
     def _scaled(self, values: Any) -> Array:
         return (values - self.low) / (self.high - self.low)
@@ -115,6 +122,8 @@ def on_rulers(rulers: Sequence[Ruler], frame: pl.DataFrame) -> Array:
 def projected(space: Space, frame: pl.DataFrame, typical: int) -> tuple[Array, list[Axis], float]:
     """The rows on the two principal directions of the first `typical`, both to one scale; the two axes; and the
     share of the variance that they hold."""
+    if space.metric.name == "gower":  # Its own coordinates are codes. These are the nearest thing to its space.
+        space = FixedSpace.fit(space.sources, frame, "range", Metric("manhattan"))
     vectors = space.encode(frame).vectors.astype(np.float64)
     if space.metric.name == "cosine":
         vectors = vectors * (1 / np.sqrt((vectors**2).sum(axis=1)).clip(1e-300))[:, None]
@@ -133,7 +142,8 @@ def projected(space: Space, frame: pl.DataFrame, typical: int) -> tuple[Array, l
     flat = centred @ directions
     flat -= (flat.min(axis=0) + flat.max(axis=0)) / 2
     extent = (np.ptp(flat, axis=0) / SHAPE).max() * (1 + 2 * _MARGIN) or 1
-    owners = np.array([owner for owner, _ in space.coordinates], object)[widest]
+    named = {space.columns[at]: feature for feature, places in space.features.items() for at in places}
+    owners = np.array([named.get(owner or "") for owner, _ in space.coordinates], object)[widest]
     axes = [
         Axis(f"{percent(share)} of the spread{_mostly(owners, direction[:-1] ** 2)}")
         for share, direction in zip(shares, directions.T, strict=True)
@@ -147,5 +157,5 @@ def _mostly(owners: Array, parts: Array) -> str:
     leading = sorted(totals, key=lambda owner: -totals[owner])
     for few in (leading[:1], leading[:2]):
         if sum(totals[owner] for owner in few) > 0.6:
-            return ", mostly " + " and ".join(short(owner, 24 // len(few)) for owner in few)
+            return f", mostly {short(' and '.join(few), 24)}" if len(few) == 1 or len("".join(few)) < 20 else ""
     return ""

@@ -1,5 +1,8 @@
 """What each part of the page has to show."""
 
+import json
+from dataclasses import replace
+from functools import partial
 from pathlib import PurePath
 from typing import Any
 
@@ -12,27 +15,37 @@ from nearkin.page.cases import Cases
 from nearkin.page.chart import Chart
 from nearkin.page.columns import Scaling, holdings, importance
 from nearkin.page.embedding import svg
-from nearkin.page.explorer import Explorer
+from nearkin.page.explorer import Explorer, row_name
+from nearkin.page.findings import Findings
 from nearkin.space import LearnedSpace
 from nearkin.tables import Table, printable
 
+_MOST_BYTES = 1_800_000  # For the cases. The rest of a page is under 1 MB, so the whole can go by email.
 _MOST_COLUMNS = 300
 _MOST_NOTES = 30
 
 
 def gathered(model: Model, new: Table | None) -> dict[str, Any]:
     """The template's variables."""
-    cases, shares = Cases.of(model, new), importance(model)
-    chart = Chart.of(model, cases)
+    findings, shares = Findings.of(model) if model.target is None else None, importance(model)
+    cases = Cases.of(model, new, findings.rows if findings and new is None else None)
+    while True:
+        chart = Chart.of(model, cases, findings.outliers if findings else ())
+        explorer = Explorer(model, cases, chart, shares).data()
+        if len(cases.each) <= 1 or len(json.dumps(explorer, separators=(",", ":"))) <= _MOST_BYTES:
+            break
+        cases = replace(cases, each=cases.each[: len(cases.each) * 2 // 3])
     return {
         "model": model,
         "source": _file_name(model.request.table),
         "own": new is None,
         "known": len(model.decided.rows),
         "learned": isinstance(model.decided.space, LearnedSpace),
+        "row_name": partial(row_name, model, model.request.table),
         "cases": cases,
         "chart": chart,
-        "explorer": Explorer(model, cases, chart, shares).data(),
+        "explorer": explorer,
+        "findings": findings,
         "warnings": [model.decided.warning] if model.decided.warning else [],
         **_columns(model, shares),
         **({} if model.target is None else _trust(model)),
@@ -69,9 +82,9 @@ def _columns(model: Model, shares: dict[str, float]) -> dict[str, Any]:
     counting = set(model.columns)
     return {
         "importance": shares,
-        "importance_figure": shares and svg(figures.importance(shares)),
+        "importance_figure": len(shares) > 1 and svg(figures.importance(shares)),
         "scaling": scaling,
-        "scaling_figure": scaling.before and svg(figures.scaling(scaling)),
+        "scaling_figure": len(scaling.before) > 1 and svg(figures.scaling(scaling)),
         "distance": inspection.settings["distance"],
         "columns": [
             (name, kind, holdings(frame[name], kind) if name in counting else "", gaps, share)

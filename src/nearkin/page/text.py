@@ -25,6 +25,11 @@ def amount(value: float, digits: int = 4) -> str:
     return f"{float(text):,.{len(text.partition('.')[2])}f}"
 
 
+def rate(share: float) -> str:
+    """A percentage to one decimal, or to more where that would round a few rows away."""
+    return f"{share:.{2 if 1e-12 < min(share, 1 - share) < 1e-3 else 1}%}"
+
+
 def signed(value: float) -> str:
     return ("+" if value > 0 else "\N{MINUS SIGN}" if value < 0 else "") + amount(abs(value), 3)
 

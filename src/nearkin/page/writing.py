@@ -15,7 +15,7 @@ from nearkin.page import sections
 from nearkin.page.explorer import on_screen
 from nearkin.page.extra import require
 from nearkin.page.palette import SHAPES
-from nearkin.page.text import amount, short
+from nearkin.page.text import aligned, amount, rate, short
 from nearkin.wording import counted, figure, percent
 
 
@@ -54,7 +54,9 @@ def _filled(context: dict[str, Any]) -> str:
         return (files("nearkin.page") / "assets" / name).read_text(encoding="utf-8")
 
     templates = Environment(loader=FunctionLoader(asset), autoescape=True, undefined=StrictUndefined)
-    templates.filters |= {each.__name__: each for each in (amount, counted, figure, on_screen, percent, short)}
+    templates.filters |= {
+        each.__name__: each for each in (aligned, amount, counted, figure, on_screen, percent, rate, short)
+    }
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     script = asset("page.js")
     return templates.get_template("page.html").render(

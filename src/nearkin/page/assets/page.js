@@ -70,7 +70,7 @@ function showAnswer(chosen, vote) {
   byId("unusual").hidden = !chosen.unusual;
   if (!("answer" in vote)) return;
   fill("#answer", mark(vote.tone), text(vote.answer));
-  fill("#actual", ...(chosen.actual ? ["really ", text(chosen.actual)] : []));
+  fill("#actual", ...(chosen.actual ? ["actually ", text(chosen.actual)] : []));
   fill("#detail", vote.detail);
   const tally = vote.tally ?? [];
   fill("#tally", ...tally.map(([tone, , share]) => make("i", { style: `width:${share};background:${colour(tone)}` })));
@@ -103,12 +103,18 @@ function showNeighbours(chosen, vote) {
 
 function showComparison(chosen, neighbour) {
   const cell = (value) => (value === "" ? make("td", { class: "out" }, make("i", {}, "empty")) : make("td", {}, text(value)));
-  fill("#compared", `${chosen.title.toLowerCase()} and known row ${neighbour.row}`);
+  fill("#compared", neighbour.row);
   fill("#theirs", `Row ${neighbour.row}`);
   const lines = neighbour.columns.map(([column, ours, theirs, share]) =>
     make("tr", {}, make("th", { scope: "row" }, text(columns[column])), cell(ours), cell(theirs), bar(share)));
   if (neighbour.rest) lines.push(make("tr", { class: "out" }, make("td", { colspan: 3 }, neighbour.rest[0]), bar(neighbour.rest[1])));
   fill("#comparison tbody", ...lines);
+}
+
+function isolate(pressed) {
+  const alone = pressed.ariaPressed === "false";
+  for (const button of document.querySelectorAll("[data-tone]")) button.ariaPressed = alone && button === pressed;
+  for (const row of byId("known").children) row.classList.toggle("aside", alone && row.href.baseVal !== `#m${pressed.dataset.tone}`);
 }
 
 function choose(number) {
@@ -117,6 +123,7 @@ function choose(number) {
   show();
 }
 
+for (const button of document.querySelectorAll("[data-tone]")) button.addEventListener("click", () => isolate(button));
 if (cases.length) {
   fill("#row", ...cases.map(({ name }, value) => make("option", { value }, name)));
   fill("#others", ...cases.map(({ at }, number) => {
@@ -130,6 +137,7 @@ if (cases.length) {
   byId("row").addEventListener("change", () => choose(byId("row").selectedIndex));
   byId("previous").addEventListener("click", () => choose(byId("row").selectedIndex - 1));
   byId("next").addEventListener("click", () => choose(byId("row").selectedIndex + 1));
+  for (const link of document.querySelectorAll("[data-case]")) link.addEventListener("click", () => choose(Number(link.dataset.case)));
   for (const part of document.querySelectorAll("[data-needs-script]")) part.hidden = false;
   choose(0);
 }
