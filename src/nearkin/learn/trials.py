@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.answers import Ballots, Rule, Targets, Trust, Vote
+from nearkin.space import Array
 
 _SHARPNESS = (0, 0.5, 1, 1.5, 2.2, 3.2, 4.6, 6.6, 10, 15, 25, 50)  # Over the typical depth of a neighbourhood.
 FEWEST_FOR_FADING = 20  # Rows. With fewer, a better score is luck, and a plain vote is easier to follow.
