@@ -79,7 +79,7 @@ def test_a_few_rows_of_noise_give_little_confidence():
 
 def test_added_levels_stay_apart():
     known = noisy(200).with_columns(pl.col("y") + 20 * (pl.col("c") == "p") - 20 * (pl.col("c") == "q"))
-    model = nearkin.fit(known, "y")
+    model = nearkin.fit(known, "y", k=8)
     for level, y in (("up", 100.0), ("down", -100.0)):
         model.add(noisy(30, seed=1).with_columns(c=pl.lit(level), y=y))
     asked = pl.DataFrame({"x": 0.0, "z": 0.0, "c": ["up", "down"]})
@@ -111,6 +111,11 @@ def test_a_row_of_a_pandas_frame_is_one_row():
     frame = noisy(20).to_pandas()
     model = nearkin.fit(frame, "y")
     pd.testing.assert_frame_equal(model.predict(frame.iloc[0]), model.predict(frame.head(1)))
+
+
+def test_a_mistyped_level_is_pointed_out(caplog):
+    nearkin.fit(noisy(20), "y").predict({"x": 0, "z": 0, "c": "pp"})
+    assert "'pp'" in caplog.text
 
 
 def test_an_array_of_the_wrong_width_is_refused():

@@ -30,8 +30,9 @@ def predict(
     from nearkin.model.nearest import beside
 
     out, coverage, filters = Output(output, text, (known, new)), options.pop("coverage"), flags.take_filters(options)
-    model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
+    model = open_model(known, target, options)
     shares = model.task == "classify" and len(model.classes) <= _MOST_PROBABILITIES
+    model, table = open_rows(model, new, typed, new_sheet, options)
     if table is not None:
         _refuse_known(of_known)
     rows = _own_rows(model, of_known or new is not None) if table is None else None

@@ -1,15 +1,22 @@
 """Things in a table that would quietly mislead, pointed out to the user."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 import polars as pl
 
+from nearkin.errors import suggest
 from nearkin.feedback import note
 from nearkin.learn import Known, giveaways
 from nearkin.learn.wild import wild
 from nearkin.space import Column, FixedSpace, Space
+from nearkin.space.columns import Level
 from nearkin.space.parts import Scaled
+from nearkin.tables import Table
 from nearkin.wording import counted, figure, percent
+
+_SHORT_LIST = 50
 
 
 def point_out(known: Known, columns: Sequence[Column], target: str) -> None:
@@ -24,6 +31,25 @@ def point_out(known: Known, columns: Sequence[Column], target: str) -> None:
             "leave it out with --ignore (ignore=).",
             warn=True,
         )
+
+
+@dataclass(frozen=True)
+class ShortLists:
+    """The categories with so few levels that a new one is more likely a slip."""
+
+    known: Table
+    columns: Sequence[Column]
+
+    @cached_property
+    def _levels(self) -> list[tuple[Column, list[Level]]]:
+        every = ((column, column.levels(self.known.frame)) for column in self.columns if column.kind == "category")
+        return [(column, [*filter(None, levels), None]) for column, levels in every if len(levels) <= _SHORT_LIST]
+
+    def point_out_unseen(self, new: Table) -> None:
+        for column, levels in self._levels:
+            if (unseen := column.codes(new.frame, levels) == len(levels)).any():
+                cell = str(new.cells[column.name][int(unseen.argmax())])
+                note(f"No known row has {cell!r} in {column.name!r}. {suggest(cell, filter(None, levels))}", warn=True)
 
 
 def drowning(space: Space, frame: pl.DataFrame) -> str | None:

@@ -14,6 +14,7 @@ from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 from nearkin.model import saving
 from nearkin.model.adding import with_rows
+from nearkin.model.cautions import ShortLists
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit, described, fitted
 from nearkin.model.inspection import Inspection
@@ -73,7 +74,7 @@ class Model:
 
     def _become(self, request: Request, decided: Fit, pollster: Pollster | None = None) -> None:
         self.request, self.decided = request, decided
-        self.finder = Finder(request, decided)
+        self.finder, self._levels = Finder(request, decided), ShortLists(request.table, decided.space.sources)
         self._pollster = pollster or (Pollster(request, decided) if decided.target else None)
 
     @classmethod
@@ -215,6 +216,8 @@ class Model:
         if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
             return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
         table.require(self.columns)
+        if table is not new:
+            self._levels.point_out_unseen(table)
         own = self.request.table.frame
         if not itself or len(table) != len(own) or len(own) == 1:
             return self, table
