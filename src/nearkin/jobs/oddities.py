@@ -20,7 +20,7 @@ from nearkin.tables import Table
 from nearkin.wording import counted, figure
 
 _USUAL_K = 10
-_LOCAL = 0.5
+_LOCAL = 0.75  # The neighbours' own part in what is usual.
 _CROWD = 20  # A row with this many copies is not odd, however far it lies from the rest.
 _ODD = 1.5  # Scores above this get a reason, and no lower one is flagged unasked.
 
@@ -114,7 +114,7 @@ class _Crowd:
         return _Near(reach, *map(np.concatenate, zip(*parts, strict=True)))
 
     def score(self, near: _Near) -> Array:
-        """A row's reach over what is usual: the mean of its neighbours' reach and of the typical row's.
+        """A row's reach over what is usual: mostly its neighbours' reach, and partly the typical row's.
 
         The first lets a sparse region be sparse. The second keeps a tight knot from making its fringe look wild.
         """
