@@ -3,7 +3,7 @@
     python benchmarks/jobs.py impute [TABLE ...]      error and time against KNNImputer, with 10% of cells hidden
     python benchmarks/jobs.py outliers [TABLE ...]    AUC and time against LocalOutlierFactor, on planted outliers
     python benchmarks/jobs.py pairs                   planted copies among 100,000 made-up contacts
-    python benchmarks/jobs.py memory [JOB ...]        peak memory and processor time on 500,000 x 15, each in a fresh process
+    python benchmarks/jobs.py memory [JOB ...]        peak memory on 500,000 x 15, each job in a fresh process
 
 The real tables come from NEARKIN_DATA.
 """

@@ -31,8 +31,9 @@ def test_text_has_bounded_width_and_a_row_its_own_place():
 
 def test_what_counts_without_a_target(examples):
     table = nearkin.read(examples / "customers.csv").with_columns(ref=pl.format("K{}", pl.int_range(500, 512)))
+    table = table.with_columns(fax=pl.int_range(12) * 7919 + 5_550_000)
     kinds = {column.name: column.kind for column in nearkin.fit(table).decided.space.sources}
-    assert kinds == {"name": "text", "email": "text", "phone": "text", "town": "category", "joined": "date"}
+    assert kinds == dict.fromkeys(["name", "email", "phone", "fax"], "text") | {"town": "category", "joined": "date"}
 
 
 @pytest.mark.parametrize("scale", ["auto", "standard"])

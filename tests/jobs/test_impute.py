@@ -96,6 +96,7 @@ def test_a_pandas_frame_keeps_its_types_and_labels():
             "word": pd.Series(np.where(steps > 9, "late", "early"), dtype=object),
             "answer": np.where(steps > 9, "Yes", "No"),
             "seen": pd.Timestamp("2024-01-01", tz="Asia/Tokyo") + pd.to_timedelta(steps * 2, "D"),
+            "day": [datetime.date(2024, 1, 1 + n // 20) for n in range(40)],
             "took": pd.to_timedelta(steps * 2, "s"),
         }
     ).set_axis([f"r{n % 39}" for n in range(40)])
@@ -105,6 +106,7 @@ def test_a_pandas_frame_keeps_its_types_and_labels():
     pd.testing.assert_series_equal(filled.dtypes, frame.dtypes)
     pd.testing.assert_frame_equal(filled.drop("r30"), frame.drop("r30"))
     assert filled.iloc[30, 3:9].tolist() == [True, "L", 30, 4, "late", "Yes"]
+    assert type(filled["day"].iloc[30]) is datetime.date
     assert abs(filled["seen"].iloc[30] - frame["seen"].iloc[30]) <= pd.Timedelta(days=1)
     assert abs(filled["took"].iloc[30] - frame["took"].iloc[30]) <= pd.Timedelta(seconds=1)
     assert gappy.iloc[30, 1:].isna().all()
@@ -143,6 +145,12 @@ def test_identifiers_and_columns_not_asked_for_stay_empty(houses):
     only = nearkin.impute(table, fill="area")
     assert only.drop("area").equals(table.drop("area"))
     assert not only["area"].has_nulls()
+
+
+def test_one_wild_value_spoils_no_fill(examples):
+    homes = nearkin.read(examples / "homes.csv")
+    assert homes["area"].max() == 1100
+    assert 120 < nearkin.impute(homes)["area"][4] < 150  # Its town's price for a square metre makes it 135.
 
 
 def test_a_longitude_is_filled_across_the_date_line():

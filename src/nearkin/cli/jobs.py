@@ -49,10 +49,11 @@ def pairs(
 
 
 @click.command()
+@click.option("--k", type=click.IntRange(min=1), metavar="N", help="How many rows vote for each gap.")
 @click.option("--fill", multiple=True, metavar="COLUMN,...", help="Fill only these columns.")
 @click.option("--log", is_flag=True, help="List what was filled, and from which rows, instead of the table.")
 @flags.together(flags.known, flags.new_file, flags.output)
-@flags.options(without=("scale", "metric", "p", "task", "balance", "coverage", "row_weights"))
+@flags.options(without=("k", "ties", "task", "balance", "coverage", "row_weights"))
 def impute(
     known: str, new: str | None, fill: tuple[str, ...], log: bool, output: str | None, text: bool, **options: Any
 ) -> None:

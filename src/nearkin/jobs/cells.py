@@ -93,11 +93,12 @@ def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch]) -> Any:
     result = given.to_frame().copy() if given.ndim == 1 else given.copy()
     for patch in patches:
         place = filled.get_column_index(patch.name)
-        column, more = result.iloc[:, place].copy(), to_callers(filled[patch.rows, [patch.name]], "pandas", None)
-        more = more[patch.name]
+        column, cells = result.iloc[:, place].copy(), filled[patch.rows, [patch.name]]
+        more = to_callers(cells, "pandas", None)[patch.name]
         if column.dtype.name == "category":
             more = _as_categories(column, more)
-        column.iloc[patch.rows] = more.astype(column.dtype).array
+        plain = column.dtype == object  # It holds Python's own values, such as dates without a time.
+        column.iloc[patch.rows] = cells.to_series().to_list() if plain else more.astype(column.dtype).array
         result.isetitem(place, column)
     return result
 

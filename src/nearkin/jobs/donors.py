@@ -9,7 +9,7 @@ import polars as pl
 
 from nearkin.answers import Rule, Targets, Vote, Voters
 from nearkin.jobs.relevance import relevance
-from nearkin.jobs.trends import Trends
+from nearkin.jobs.trends import Trends, slips
 from nearkin.learn import Order
 from nearkin.learn.trials import Trial
 from nearkin.options import Options
@@ -50,7 +50,6 @@ class Donation:
     order: Order
     trends: Trends
     options: Options
-    scale: str
     threads: int
 
     def typical(self, place: int, rows: Array) -> Gifts:
@@ -61,6 +60,9 @@ class Donation:
 
     def gifts(self, place: int, rows: Array, *, listed: bool) -> Gifts:
         donors, targets = self._donors(place)
+        if self.options.scale == "auto" and not targets.classes:
+            sound = ~slips(targets.values)
+            donors, targets = donors[sound], targets.take(sound)
         learned = (
             self.options.scale == "auto" and self.options.metric == "euclidean" and len(donors) >= _FEWEST_TO_LEARN
         )
@@ -115,7 +117,7 @@ class Donation:
         others = [column for at, column in enumerate(columns) if at != place]
         if self.columns[place].kind in ("latitude", "longitude"):  # Half a place is just a number.
             others = [replace(c, kind="number") if c.kind in ("latitude", "longitude") else c for c in others]
-        scale, metric = self.scale.replace("auto", "standard"), Metric(self.options.metric, self.options.p)
+        scale, metric = self.options.scale.replace("auto", "standard"), Metric(self.options.metric, self.options.p)
         space = FixedSpace.fit(others, frame[: self.known], scale, metric)
         voters = Voters(space.encode(frame[donors], self.threads), targets, space.metric, self.threads)
         rule = self._rule(targets, min(_PLAIN_VOTERS, (len(donors) + 1) // 2))

@@ -80,7 +80,7 @@ class Filling:
 
         with single_blas(), progress("Filling", len(wanted)) as advance:
             trends = Trends.of(columns, frame, len(known), order)
-            donation = Donation(columns, frame, len(known), order, trends, request.options, request.scale, threads)
+            donation = Donation(columns, frame, len(known), order, trends, request.options, threads)
             given = in_threads(give, wanted, threads)
         patches, renumbered = [], []
         for name, gifts in ((name, gifts) for name, own in zip(wanted, given, strict=True) for gifts in own):

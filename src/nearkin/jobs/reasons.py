@@ -9,10 +9,14 @@ from nearkin.space import Array
 
 
 def largest(shares: Array, names: Sequence[str], most: int, shown: Array | None = None) -> pl.Series:
-    """Such as "area (71%), age (20%)". Only the columns `shown` are named: by default, those with a tenth or more."""
+    """Such as "area (71%), age (20%)". It names those with a tenth or more, or accounts for all that are `shown`."""
     shares, order = shares.round(9), np.argsort(names)  # Equal shares go by name, not by place in the table.
-    shown = (shares >= np.minimum(0.1, shares.max(axis=1, keepdims=True))) & (shares > 0) if shown is None else shown
-    rows, count = np.arange(len(shares)), shown.sum(axis=1)
+    if shown is None:
+        shown = (shares >= np.minimum(0.1, shares.max(axis=1, keepdims=True))) & (shares > 0)
+        count = shown.sum(axis=1).clip(max=most)
+    else:
+        count = shown.sum(axis=1)
+    rows = np.arange(len(shares))
     left = np.where(shown, shares, -1)[:, order]
     words, percents = pl.Series(names)[order], pl.Series([f" ({share}%)" for share in range(101)] + [""])
     parts = {"none": pl.repeat(None, len(rows), dtype=pl.String, eager=True)}

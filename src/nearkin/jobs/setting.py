@@ -31,7 +31,7 @@ class Setting:
         """
         frame = request.table.frame
         model = source if isinstance(source, Model) and _is_same(source.request, request) else None
-        if model or request.target is not None:
+        if (model and text) or request.target is not None:
             space = (model or Model.of(request, [])).decided.space.widened(frame)  # Rows without a target take part.
             return cls(request, space, _originals(frame, space.sources) if distinct else None)
         columns, _ = request.columns(np.arange(len(frame)), text=text)

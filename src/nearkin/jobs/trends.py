@@ -18,6 +18,7 @@ from nearkin.space import Array, Column
 _ROUNDS = 4
 _MOST_ROWS = 4000  # That the covariance is taken from.
 _MOST_COORDINATES = 16  # For one category. More levels than that get random directions.
+_FEWEST_TO_DOUBT = 20
 _VALUES_AT_ONCE = 2**20
 
 
@@ -69,11 +70,23 @@ class Trends:
         return np.einsum("ij,kj->ik", coordinates, slopes.astype(np.float32))  # BLAS would round by the batch.
 
 
+def slips(values: Array) -> Array:
+    """The highest or lowest value, if it lies over twice the span of the rest beyond them, as after a slip of the pen.
+
+    One such value would spoil every fill near it. Several may be a pattern, and are kept.
+    """
+    if len(values) < _FEWEST_TO_DOUBT:
+        return np.zeros(len(values), bool)
+    low, high = np.partition(values, [1, -2])[[1, -2]]
+    return (high > low) & ((values - high > 2.1 * (high - low)) | (low - values > 2.1 * (high - low)))
+
+
 def _placed(column: Column, frame: pl.DataFrame, known: int, order: Order) -> tuple[Array, float]:
     """A column's coordinates, NaN for a gap, and their unit."""
     if column.kind not in ("category", "text"):
         numbers = column.numbers(frame)
-        values, unit = standardised(numbers, by=numbers[:known][~np.isnan(numbers[:known])])
+        seen = numbers[:known][~np.isnan(numbers[:known])]
+        values, unit = standardised(numbers, by=seen[~slips(seen)])
         return values[:, None], unit
     levels = [level for level in order.levels[column.name] if level is not None]
     if len(levels) <= 2:

@@ -27,12 +27,14 @@ _ID_NAMES = {
     "name",
     "",
 }
-_PERSONAL_WORDS = {"phone", "telephone", "tel", "mobile", "fax", "zip", "post", "postal", "email", "mail", "address"}
+_PHONE_WORDS = {"phone", "telephone", "tel", "mobile", "fax"}
+_PERSONAL_WORDS = _PHONE_WORDS | {"zip", "post", "postal", "email", "mail", "address"}
 _DEGREE_WORDS = dict.fromkeys(["lat", "latitude"], "latitude") | dict.fromkeys(
     ["lon", "lng", "long", "longitude"], "longitude"
 )
 _MAY_BE_DEGREES = re.compile("(?i)lat|lon|lng")
 _MANY_LEVELS = 50  # More are rarely a closed list, and more often words with typos among them.
+_MOST_SHORT_CODES = 400  # Such as countries, whose spelling says nothing. More would be too wide as levels.
 _NEARLY_UNIQUE = 0.95
 _RUN = 50
 _FEW_ROWS = 12  # Below this, a real category may well have no repeats.
@@ -62,7 +64,7 @@ def choose_columns(
     for cells in frame:
         name, kind = cells.name, kinds.get(cells.name)
         filled = cells.drop_nulls() if cells.has_nulls() else cells
-        if text and kind is None and cells.dtype == pl.String and _is_text(filled, named, textbook):
+        if text and kind is None and _is_text(filled, named, textbook):
             kind = "text"
         columns.append(_column(cells, kind, weights.get(name, 1.0)))
         if kind == "id" or not columns[-1].weight:
@@ -130,8 +132,11 @@ def _seam(longitudes: pl.Series) -> float:
 
 def _is_text(cells: pl.Series, named: bool, textbook: bool) -> bool:
     """Whether the spelling of these words says which rows are alike: not so for a few levels, or for a serial."""
+    if cells.dtype != pl.String:  # A phone number is only digits, and a typo in the first is no worse than in the last.
+        dialled = cells.dtype.is_numeric() and not textbook and _PHONE_WORDS.intersection(_words(cells.name))
+        return bool(dialled and len(cells) and spelled(cells).str.contains(r"^\d{7,}$").all())
     levels = cells.unique()
-    if len(levels) < 3 or levels.str.len_chars().to_numpy().mean() <= 3:
+    if len(levels) < 3 or (levels.str.len_chars().to_numpy().mean() <= 3 and len(levels) <= _MOST_SHORT_CODES):
         return False
     if not named and _is_serial(levels, len(cells)):
         return False

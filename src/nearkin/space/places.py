@@ -34,6 +34,7 @@ class Place:
         unit, deviation = (
             float(np.linalg.norm([getattr(fit, size) for fit in varying])) or 1 for size in ("unit", "deviation")
         )
+        latitude = replace(latitude, weight=longitude.weight) if latitude.weight == 1 else latitude
         centre = [fit.typical for fit in fits]
         return cls(latitude, longitude, centre, 1 if scale == "none" else unit, deviation, fits[0].has_gaps)
 
