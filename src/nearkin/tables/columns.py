@@ -4,16 +4,17 @@ A column is first read every way it could be. Where its cells leave a choice, th
 then by the file's other columns, then by how the known table was read. What is still open becomes a doubt.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
-from nearkin.feedback import collecting, note
+from nearkin.feedback import collecting, note, note_total
 from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import dates, levels, limits, numbers
 from nearkin.tables.grid import Source
@@ -23,6 +24,7 @@ from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_value
 Typed = tuple[pl.Series, Format]
 
 _LONG = 100_000  # Rows, above which threads pay.
+_SIGNS_OF_CUSTOM = "[,]", r"^\s*-?[1-9][0-9]*\s*$", r"\.[0-9]{2}0\b"
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Column:
     @property
     def where(self) -> str:
         return f"column {self.cells.name!r} of {self.source.name}"
+
+    def anywhere(self, sign: str, here: object) -> bool:
+        """Whether a sign shows in these cells or, if they are a piece of a file, in any."""
+        census = self.source.census
+        return bool(census.whole(self.cells.name, Counter({sign: bool(here)}))[sign] if census else here)
 
 
 def type_columns(
@@ -60,7 +67,9 @@ def type_columns(
             typed[name] = series, kind_of(series) | ({"decimal": source.decimal} if is_marked else {})
 
     candidates = [name for name, column in columns.items() if _may_be(column, "number")]
-    surveys = dict(zip(candidates, numbers.survey([columns[name].cells for name in candidates]), strict=True))
+    surveyed = numbers.survey([columns[name].cells for name in candidates], source.census)
+    surveys = dict(zip(candidates, surveyed, strict=True))
+    del surveyed
     rejected = {name: surveys.pop(name) for name in candidates if not _is_number(columns[name], surveys[name])}
     readings = {
         name: found
@@ -68,6 +77,11 @@ def type_columns(
         if name not in surveys and _may_be(column, "date")
         if _is_date(column, found := dates.read_dates(column.cells, surely=column.kind == "date"))
     }
+    if census := source.census:
+        readings = {name: replace(found, tally=census.whole(name, found.tally)) for name, found in readings.items()}
+        for name, column in columns.items():
+            kind = "number" if name in surveys else "date" if name in readings else "text"
+            column.anywhere(kind, kind != "text" or not all(map(is_gap, column.spellings())))
     mark = options.decimal or _unanimous([source.decimal, *(found.mark for found in surveys.values())])
     order = _unanimous(found.best_orders()[0] for found in readings.values() if len(found.best_orders()) == 1)
     uses_na = source.uses_na or any(found.uses_na for found in surveys.values())
@@ -137,6 +151,8 @@ def _is_date(column: Column, found: dates.Readings) -> bool:
 
 def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -> Typed:
     mark, values = found.mark or files_mark or column.known.get("decimal"), found.values
+    if not mark and column.source.census and found.with_comma is None:
+        _customary_mark(column, found)  # Its signs may matter to another piece.
     if found.with_comma is not None:
         row = int(np.flatnonzero((values != found.with_comma) & ~np.isnan(values))[0])
         cell, with_point, with_comma = quoted(column.cells[row]), values[row], found.with_comma[row]
@@ -147,7 +163,8 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
                 f"Name the decimal mark: {flag('decimal', '.')} or {flag('decimal', ',')}.",
             )
         if mark == "," and not files_mark:
-            note(f"In {column.where}, read {cell} as {with_comma:g}, taking the comma as the decimal mark.")
+            text = f"In {column.where}, read {cell} as {with_comma:g}, taking the comma as the decimal mark."
+            note_total(("comma", column.where), 0, lambda _: text)
         values = values if mark == "." else found.with_comma
     series = numbers.to_series(column.cells, values, whole=column.known.get("whole", True))
     if series is None:
@@ -166,15 +183,16 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
 
 def _customary_mark(column: Column, found: numbers.Survey) -> str | None:
     """The decimal mark that the delimiter implies, when nothing else says how to read 1,234 or 1.234."""
-    delimiter, cells = column.source.delimiter, column.cells
-    if cells.str.contains(",", literal=True).any():
+    delimiter = column.source.delimiter
+    has_comma, has_whole, has_last_zero = (
+        column.anywhere(sign, column.cells.str.contains(sign).any()) for sign in _SIGNS_OF_CUSTOM
+    )
+    if has_comma:
         return {";": ",", "\t": None, "|": None}.get(delimiter or "", ".")
     if delimiter == ";" or found.unit == "€":
         return None
     # Whole numbers beside 12.500 come from no program that writes decimals.
-    has_whole = cells.str.contains(r"^\s*-?[1-9][0-9]*\s*$").any()
-    odd = delimiter in ("\t", "|") or cells.str.contains(r"\.[0-9]{2}0\b").any()
-    return None if has_whole and odd else "."
+    return None if has_whole and (delimiter in ("\t", "|") or has_last_zero) else "."
 
 
 def _as_dates(column: Column, found: dates.Readings, given: str | None, files_order: str | None) -> Typed:
@@ -228,19 +246,22 @@ def _as_words(column: Column, uses_na: bool) -> Typed:
 
 def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.Rows) -> Typed:
     """Report the cells that became gaps because they are not of the column's kind."""
+    has_values = column.anywhere("value", series.null_count() < len(series))
     if not len(rows):
         return series, form
     limits.check_cell(column.where, max(column.cells[rows].str.len_chars()))
     wanted = {"number": "a number", "date": "a date", "boolean": "true or false"}.get(form["kind"], "a known level")
-    first = f"{quoted(column.cells[int(rows[0])])} in row {rows[0] + 1:,}"
-    if series.null_count() == len(series):
+    first = f"{quoted(column.cells[int(rows[0])])} in row {column.source.first + rows[0] + 1:,}"
+    if not has_values:
         return _in_doubt(column, f"has {first}, which is not {wanted}. Correct it, or leave the cell empty.")
-    note(f"In {column.where}, read {len(rows):,} cell(s) as gaps for not being {wanted}, first {first}.", warn=True)
+    where, why = column.where, f"as gaps for not being {wanted}, first {first}"
+    note_total(("strays", where), len(rows), lambda count: f"In {where}, read {count:,} cell(s) {why}.", warn=True)
     return series, form | {"strays": True}
 
 
 def _in_doubt(column: Column, doubt: str) -> Typed:
-    note(f"For now {column.where} stays text, because it {doubt}", warn=True)
+    text = f"For now {column.where} stays text, because it {doubt}"
+    note_total(("doubt", column.where), 0, lambda _: text, warn=True)
     cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False)
     return cells, {"kind": "text", "doubt": doubt}
 

@@ -1,5 +1,6 @@
 """Cells of text as dates, under each order of day, month and year."""
 
+from collections import Counter
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -39,10 +40,19 @@ class Readings:
     by_order: dict[str, pl.Series]
     """The dates under each order; null where a cell has no such reading."""
     gaps: pl.Series
+    tally: Counter[str]
+    """How many cells each order reads, and how many only it. For a piece of a file, those of the whole."""
     has_zone: bool = False
 
+    @classmethod
+    def of(cls, by_order: dict[str, pl.Series], gaps: pl.Series, has_zone: bool = False) -> "Readings":
+        tally = Counter({order: stamps.count() for order, stamps in by_order.items()})
+        both = int((by_order["dmy"].is_not_null() & by_order["mdy"].is_not_null()).sum())
+        tally.update({f"only {order}": tally[order] - both for order in ORDERS[:2]})
+        return cls(by_order, gaps, tally, has_zone)
+
     def count(self, order: str) -> int:
-        return self.by_order[order].count()
+        return self.tally[order]
 
     def best_orders(self) -> list[str]:
         """The orders that read the most cells. Nobody means the year 2015 by 15/02/23, so ymd must read more."""
@@ -54,15 +64,14 @@ class Readings:
 
     def is_mixed(self) -> bool:
         """Whether more than the odd cell can only be day-first, and as many only month-first."""
-        first, second = self.by_order["dmy"].is_not_null(), self.by_order["mdy"].is_not_null()
-        fewer, more = sorted([(first & ~second).sum(), (second & ~first).sum()])
+        fewer, more = sorted([self.tally["only dmy"], self.tally["only mdy"]])
         return fewer > more / 20
 
 
 def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
     """With `surely`, the column is known to hold dates, so 20230215 and spreadsheets' day numbers count too."""
     if (plain := _read_iso(cells)) is not None:
-        return Readings(dict.fromkeys(ORDERS, plain), cells.is_null())
+        return Readings.of(dict.fromkeys(ORDERS, plain), cells.is_null())
     rows, text = cells.to_frame("cell").lazy(), pl.col("text")
     rewritten = text.str.replace(_WEEKDAY, "")
     for pattern, replacement in _REWRITES.items():
@@ -90,7 +99,7 @@ def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
     )
     found = rows.join(read, on="cell", how="left", maintain_order="left").collect()
     by_order = {order: found[order].cast(STAMP).alias(cells.name) for order in ORDERS}
-    return Readings(by_order, found["gap"].fill_null(True), bool(found["zone"].any()))
+    return Readings.of(by_order, found["gap"].fill_null(True), bool(found["zone"].any()))
 
 
 def simplest(stamps: pl.Series) -> pl.Series:

@@ -24,17 +24,24 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 # Commas come last because they are the likeliest to stand inside cells.
 _DELIMITERS = "\t;|,"
 _SAMPLE_ROWS = 200
+NO_DELIMITER = "\x1f"  # A lone column is split at a control code that text does not hold.
+
+
+def encoding_of(content: bytes, name: str) -> str | None:
+    """None for ASCII, which needs no decoding and spares most runs the import of chardet."""
+    if content.isascii() and b"\0" not in content[:4]:
+        return None
+    import chardet
+
+    encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"] or "utf-8"
+    if "1252" in encoding:
+        note(f"Read {name} as Windows-1252. If its letters look wrong, name another: {flag('encoding', 'cp1251')}.")
+    return encoding
 
 
 def to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
-    if encoding is None:
-        if content.isascii() and b"\0" not in content[:4]:
-            return content  # Nothing to decode, which spares most runs the import of chardet.
-        import chardet
-
-        encoding = chardet.detect(content, include_encodings=_ENCODINGS, max_bytes=len(content))["encoding"] or "utf-8"
-        if "1252" in encoding:
-            note(f"Read {name} as Windows-1252. If its letters look wrong, name another: {flag('encoding', 'cp1251')}.")
+    if not (encoding := encoding or encoding_of(content, name)):
+        return content
     try:
         return content.decode(encoding).removeprefix("\ufeff").encode()
     except UnicodeError as error:
@@ -43,24 +50,27 @@ def to_utf8(content: bytes, name: str, encoding: str | None) -> bytes:
         ) from error
 
 
-def split(content: bytes, name: str, options: ReadOptions) -> Grid:
-    """Split UTF-8 text into cells, all left as they were typed."""
+def dialect(content: bytes, options: ReadOptions) -> tuple[bytes, str | None, bool]:
+    """The text with plain line ends, its delimiter, and whether backslashes escape its quotes."""
     content = _with_plain_line_ends(content)
     delimiter = options.delimiter
     if stated := re.match(rb'"?sep=([ -~\t])"?[,;\t]*(?=\r?\n)', content):  # Excel's way to name the delimiter.
         content, delimiter = content[stated.end() :], delimiter or stated[1].decode()
     sample = _sample(content)
     delimiter = delimiter or _find_delimiter(sample)
-    if delimiter and _escapes_quotes(sample, delimiter):
+    return content, delimiter, delimiter is not None and _escapes_quotes(sample, delimiter)
+
+
+def split(content: bytes, name: str, options: ReadOptions, *, lenient: bool = False, lines_skipped: int = 0) -> Grid:
+    """Split UTF-8 text into cells, all left as they were typed. The keywords are for a piece of a file."""
+    content, delimiter, escapes = dialect(content, options)
+    if escapes:
         content = content.replace(b'\\"', b'""')
-        sample = _sample(content)
-    # A lone column has no delimiter, so it is split at a control code that text does not hold.
-    rows, widths = _split_quickly(content, sample, delimiter or "\x1f", name) or _split_leniently(
-        content, delimiter or "\x1f", name
-    )
+    quick = None if lenient else _split_quickly(content, _sample(content), delimiter or NO_DELIMITER, name)
+    rows, widths = quick or _split_leniently(content, delimiter or NO_DELIMITER, name, lines_skipped)
     if b"'" in content and re.search(rb"'[-+=@\s\xef]", content):
         rows = formulas.restore(rows)
-    return Grid(rows, delimiter, widths)
+    return Grid(rows, delimiter, widths, lenient=not quick)
 
 
 def _escapes_quotes(sample: str, delimiter: str) -> bool:
@@ -155,7 +165,9 @@ def _split_quickly(
     return (rows, np.array([line.count(mark) + 1 for line in lines])) if len(lines) == rows.height else None
 
 
-def _split_leniently(content: bytes, delimiter: str, name: str) -> tuple[pl.DataFrame, NDArray[np.int64]]:
+def _split_leniently(
+    content: bytes, delimiter: str, name: str, lines_skipped: int
+) -> tuple[pl.DataFrame, NDArray[np.int64]]:
     """Python's reader, which takes inch marks inside cells, spaces around quotes, and rows of any length."""
     text = content.decode()
     if delimiter == " ":
@@ -171,7 +183,7 @@ def _split_leniently(content: bytes, delimiter: str, name: str) -> tuple[pl.Data
         if "field limit" in str(error):
             limits.check_cell(name, limits.CELL_LENGTH + 1)
         raise NearkinError(
-            f"Line {line + 1:,} of {name} has a quote that is not closed at the end of its cell. "
+            f"Line {lines_skipped + line + 1:,} of {name} has a quote that is not closed at the end of its cell. "
             'Close it, and double any quote inside a cell ("").'
         ) from error
     widths = np.array([len(row) for row in rows], np.int64)

@@ -7,9 +7,12 @@ import os
 import re
 import sys
 import zlib
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
+from typing import IO, BinaryIO
+from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
@@ -31,23 +34,31 @@ _NOT_TABLES = {
     rb"(?s).{8}\{\"__metadata__\"": "a saved model",
     rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!doctype|html|\?xml)": "a web page or XML",
 }
+GZIP = b"\x1f\x8b"
+_ROW_LABELS = "__index_level_0__", "__null_dask_index__"  # What pandas and Dask leave in Parquet.
+_HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
 _REMARK = rb"(?:#|//|```)"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def from_file(path: PathLike, options: ReadOptions, expected: Collection[str], *, keep_cells: bool = True) -> Source:
+def from_file(
+    path: PathLike, options: ReadOptions, expected: Collection[str], *, keep_cells: bool = True, name: str | None = None
+) -> Source:
     """Without `keep_cells`, a long file need not be copied into memory, but its cells are then lost if it changes."""
-    name, file = "standard input" if path == "-" else str(path), Path(path).expanduser()
+    name, file = name or name_of(path), Path(path).expanduser()
+    if parts := parquet_parts(path):
+        return _from_scan(joined(parquet_scans(parts)), name)
     in_place = not keep_cells and path != "-" and os.path.isfile(file) and file.stat().st_size >= bulk.LEAST_BYTES  # noqa: PTH113
     if in_place and (source := bulk.read_in_bulk(lambda: file.open("rb"), name, options, expected)):
         return source
-    content = _content(path, name)
-    if content.startswith(b"\x1f\x8b"):
-        content, in_place = _unpacked(content, name), False
+    with opened(path) as stream:
+        content = stream.read()
+    if content.startswith(GZIP):
+        content, in_place = b"".join(unpacked(io.BytesIO(content), len(content), name)), False
     if content.startswith(excel.SIGNATURES):
         return find_table(excel.read_sheet(content, name, options.sheet), name, options, expected)
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
-        return _from_parquet(content, name)
+        return _from_scan(pl.scan_parquet(content), name)
     if content.startswith(b"\x93NUMPY"):
         return _from_npy(content, name)
     for signature, what in _NOT_TABLES.items():
@@ -57,18 +68,40 @@ def from_file(path: PathLike, options: ReadOptions, expected: Collection[str], *
     if is_long and (source := bulk.read_in_bulk(partial(io.BytesIO, content), name, options, expected)):
         return source
     content = delimited.to_utf8(content, name, options.encoding)
-    if re.match(rb"(?:\s*+" + _REMARK + rb'.*\n)*+\s*(?:\[\s*)?\{\s*["}]', content):
-        return _from_json(content, name)
-    if content.count(b"\0", 0, 1000) > min(len(content), 1000) / 4:
+    if is_json(content):
+        return from_json(content, name)
+    if is_binary(content):
         raise NearkinError(f"{name} is not text. Give CSV, TSV, Excel, Parquet, JSON Lines or .npy.")
     return find_table(delimited.split(content, name, options), name, options, expected)
 
 
-def _content(path: PathLike, name: str) -> bytes:
-    # Libraries are given bytes, never the path, which they might take for a pattern or a web address.
-    file = Path(path).expanduser()
+def name_of(path: PathLike) -> str:
+    return "standard input" if path == "-" else str(path)
+
+
+def may_be_text(start: bytes) -> bool:
+    """Whether a file that starts so is none of the other formats."""
+    others = start.startswith((*excel.SIGNATURES, b"PAR1", b"\x93NUMPY"))
+    return not others and not any(re.match(signature, start[:100]) for signature in _NOT_TABLES)
+
+
+def is_binary(content: bytes) -> bool:
+    return content.count(b"\0", 0, 1000) > min(len(content), 1000) / 4
+
+
+def is_json(content: bytes) -> bool:
+    return bool(re.match(rb"(?:\s*+" + _REMARK + rb'.*\n)*+\s*(?:\[\s*)?\{\s*["}]', content))
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[BinaryIO]:
+    # Libraries are given bytes, never the path as typed, which they might take for a pattern or a web address.
+    name, file = name_of(path), Path(path).expanduser()
     try:
-        return sys.stdin.buffer.read() if path == "-" else file.read_bytes()
+        with nullcontext(sys.stdin.buffer) if path == "-" else file.open("rb") as stream:
+            yield stream
+    except NearkinError:
+        raise
     except FileNotFoundError as error:
         near = [other.name for other in file.parent.glob("*") if other.is_file()]
         hint = suggest(file.name, near)
@@ -77,26 +110,66 @@ def _content(path: PathLike, name: str) -> bytes:
         raise NearkinError(f"Cannot read {name[:200]}: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def _unpacked(content: bytes, name: str) -> bytes:
-    unpacked = io.BytesIO()
+def unpacked(packed: IO[bytes], size: int, name: str, step: int = 1 << 22, *, held: bool = True) -> Iterator[bytes]:
+    """A gzip file of `size` bytes, in blocks. Less is allowed of what is all `held` in memory."""
     try:
-        with gzip.open(io.BytesIO(content)) as file:
-            while block := file.read(1 << 22):
-                unpacked.write(block)
-                limits.check_unpacked(name, len(content), unpacked.tell())
+        with gzip.open(packed) as file:
+            while block := file.read(step):
+                limits.check_unpacked(name, size, file.tell(), held=held)
+                yield block
     except (OSError, EOFError, zlib.error) as error:
         raise NearkinError(f"{name} is a cut or damaged gzip file ({error}).") from error
-    return unpacked.getvalue()
 
 
-def _from_parquet(content: bytes, name: str) -> Source:
+def parquet_parts(path: PathLike) -> list[Path]:
+    """The files of a table that is a folder, with part.2 before part.10. None if it is no folder."""
+    if path == "-" or not os.path.isdir(folder := Path(path).expanduser()):  # noqa: PTH112
+        return []
+    folder = folder.absolute()
+    parts = [
+        file
+        for file in folder.rglob("*")
+        if file.suffix.lower() in (".parquet", ".parq", ".pq") and file.is_file()
+        if not any(step.startswith((".", "_")) for step in file.relative_to(folder).parts)  # Drafts and logs.
+    ]
+    if not parts:
+        raise NearkinError(f"{path} is a folder, and holds no Parquet files. Name a file.")
+    return sorted(parts, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+
+
+def parquet_scans(files: list[Path]) -> list[pl.LazyFrame]:
+    """Absolute paths cannot be taken for web addresses. Folders such as year=2024 within the table are columns."""
+    root = Path(os.path.commonpath([file.parent for file in files]))
+
+    def scan(file: Path) -> pl.LazyFrame:
+        keys = (step.split("=", 1) for step in file.parent.relative_to(root).parts if "=" in step)
+        values = {unquote(key): None if value == _HIVE_GAP else unquote(value) for key, value in keys}
+        rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
+        return rows.with_columns(pl.lit(value, pl.String).alias(key) for key, value in values.items())
+
+    return list(map(scan, files))
+
+
+def joined(scans: list[pl.LazyFrame]) -> pl.LazyFrame:
+    return pl.concat(scans, how="diagonal_relaxed")
+
+
+@contextmanager
+def reading_parquet(name: str) -> Iterator[None]:
     try:
-        scan = pl.scan_parquet(content)
-        limits.check_shape(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
-        frame = scan.collect()
+        yield
     except _POLARS_ERRORS as error:
         raise NearkinError(f"{name} is a cut or damaged Parquet file ({str(error).splitlines()[0]}).") from error
-    return from_memory(frame.drop("__index_level_0__", strict=False), name)  # The row labels that pandas leaves.
+
+
+def from_parquet(frame: pl.DataFrame, name: str) -> Source:
+    return from_memory(frame.drop(_ROW_LABELS, strict=False), name)
+
+
+def _from_scan(scan: pl.LazyFrame, name: str) -> Source:
+    with reading_parquet(name):
+        limits.check_shape(name, scan.select(pl.len()).collect().item(), len(scan.collect_schema()))
+        return from_parquet(scan.collect(), name)
 
 
 def _from_npy(content: bytes, name: str) -> Source:
@@ -107,7 +180,7 @@ def _from_npy(content: bytes, name: str) -> Source:
     return from_memory(array, name)
 
 
-def _from_json(content: bytes, name: str) -> Source:
+def from_json(content: bytes, name: str, lines_skipped: int = 0) -> Source:
     """JSON Lines, or one JSON list of rows."""
     is_list = content.lstrip().startswith(b"[")
     try:
@@ -117,7 +190,7 @@ def _from_json(content: bytes, name: str) -> Source:
     except _POLARS_ERRORS:
         pass
     rows = []
-    for number, line in enumerate([content] if is_list else content.splitlines(), 1):
+    for number, line in enumerate([content] if is_list else content.splitlines(), lines_skipped + 1):
         try:
             found = json.loads(line) if line.strip() and not re.match(_REMARK, line) else []
         except (ValueError, RecursionError) as error:

@@ -1,6 +1,7 @@
 """What the readers hand on: a grid of text in which the table is still to be found, and then the table's cells."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -17,6 +18,39 @@ class Grid:
     delimiter: str | None = None
     widths: NDArray[np.int64] | None = None
     """How many cells each row had, where the rows of a text file differ in that."""
+    lenient: bool = False
+    """Whether the text broke the standard, and took the slower reader."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a grid lies in a file that is read in pieces. Each piece but the first repeats the top of the file."""
+
+    repeated: int = 0
+    """How many of its rows are that top."""
+    skipped: int = 0
+    """How many of the file's rows lie between those and its own."""
+    first: int = 0
+    """How many rows of the table came before."""
+    is_last: bool = True
+    earlier: Callable[[int], Iterable[pl.DataFrame]] = lambda start: ()
+    """The earlier pieces' rows, from a row of the file on."""
+
+
+@dataclass
+class Census:
+    """What the cells of all of a file's pieces show, such as how many need a decimal comma, counted by column."""
+
+    counts: dict[str, Counter[str]] = field(default_factory=dict)
+    is_complete: bool = False
+
+    def whole(self, column: str, own: Counter[str]) -> Counter[str]:
+        """The whole file's counts. Until those are complete, a piece adds its own, and goes by them."""
+        counts = self.counts.setdefault(column, Counter())
+        if self.is_complete:
+            return counts
+        counts.update(own)
+        return own
 
 
 @dataclass(frozen=True)
@@ -37,3 +71,8 @@ class Source:
     """The decimal mark that they were typed with."""
     uses_na: bool = False
     """Whether those numbers had NA for a gap."""
+    footer: int = 0
+    """How many rows below were left out as totals or notes."""
+    first: int = 0
+    """For a piece of a file, how many rows came before."""
+    census: Census | None = None

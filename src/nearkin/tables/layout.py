@@ -1,17 +1,17 @@
 """Finding the table in a grid: past titles and units, short of totals and notes, without empty rows and columns."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
-from nearkin.feedback import note
+from nearkin.feedback import note, note_total
 from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import limits
 from nearkin.tables.footer import count_footer
-from nearkin.tables.grid import Grid, Source
+from nearkin.tables.grid import Grid, Place, Source
 from nearkin.tables.header import Row, Top, find_top, value_columns
 from nearkin.tables.names import distinct_names, unnamed
 from nearkin.tables.spellings import PADDING, quoted
@@ -20,9 +20,10 @@ from nearkin.tables.spellings import PADDING, quoted
 _GLANCE_ROWS = 100
 GLANCE_COLUMNS = 60
 TAIL_ROWS = 30
+_WHOLE = Place()
 
 
-def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection[str]) -> Source:
+def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection[str], place: Place = _WHOLE) -> Source:
     """`expected` are the known table's column names, if these are new rows for it."""
     empty = _empty_rows(grid.rows)
     if empty.all():
@@ -30,32 +31,41 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
     if grid.rows.width == 1:
         empty &= grid.rows.to_series().ne_missing("").to_numpy()  # "" is how a lone column writes a gap.
     filled = np.flatnonzero(~empty)
-    first, end = int(filled[0]), int(filled[-1]) + 1
+    first, end = int(filled[0]), int(filled[-1]) + 1 if place.is_last else len(empty)
     used = [column for column in grid.rows.get_columns() if column.null_count() < len(column)]
     corner = pl.DataFrame(used[:GLANCE_COLUMNS])
 
     header, start = _top(corner, first, end, name, options, expected)
-    if options.footer is None:
+    own = max(start, place.repeated)
+
+    def earlier() -> Iterator[pl.DataFrame]:
+        return (pl.concat([corner.clear(), rows], how="diagonal")[corner.columns] for rows in place.earlier(start))
+
+    if not place.is_last:
+        stop = end
+    elif options.footer is None:
         values = value_columns(glance(corner[start : min(end, start + _GLANCE_ROWS)]))
-        stop = end - count_footer(glance(corner[max(start, end - TAIL_ROWS) : end]), corner[start:end], values)
+        stop = end - count_footer(glance(corner[max(own, end - TAIL_ROWS) : end]), corner[own:end], values, earlier)
     else:
         stop = int(np.r_[0, filled + 1][max(0, len(filled) - options.footer)])
-    stop = max(start, stop)
-    _report(corner, name, options, Top(header, start), filled[filled >= stop], first)
+    stop = max(own, stop)
+    _report(corner, name, options, Top(header, start), footer := filled[filled >= stop], first)
 
     # In a lone column, an empty row is a gap. A header met again comes from files that were joined.
     skipped = (empty & (len(used) > 1)) | _comments_and_repeats(corner, header)
     kept = start + np.flatnonzero(~skipped[start:stop])
-    if len(kept) < stop - start:
-        note(f"Skipped {stop - start - len(kept):,} empty, comment or repeated header row(s) inside {name}.")
     body = grid.rows[start:stop] if len(kept) == stop - start else grid.rows[kept]
+    again, kept = int((kept < own).sum()), kept[kept >= own]
+    if inside := stop - own - len(kept):
+        wording = "Skipped {:,} empty, comment or repeated header row(s) inside "
+        note_total(("skipped", name), inside, lambda count: wording.format(count) + f"{name}.")
     labels = None if header is None else glance(grid.rows[header : header + 1])[0]
     limits.check_cell(name, max(map(len, labels or [""])))
     if grid.widths is not None and len(kept):
-        labels = _check_widths(
-            body, labels, grid.widths[kept], None if header is None else grid.widths[header], kept, name
-        )
-    return Source(_named(body, labels, len(expected)), name, grid.delimiter)
+        width = None if header is None else grid.widths[header]
+        labels = _check_widths(body[again:], labels, grid.widths[kept], width, kept + place.skipped, place.first, name)
+    cells = _named(body, labels, len(expected))[again:]
+    return Source(cells, name, grid.delimiter, footer=len(footer), first=place.first)
 
 
 def glance(rows: pl.DataFrame) -> list[Row]:
@@ -137,6 +147,7 @@ def _check_widths(
     widths: NDArray[np.int64],
     header_width: int | None,
     rows: NDArray[np.intp],
+    first: int,
     name: str,
 ) -> Row | None:
     """Refuse rows with cells beyond the header, whose values have slid into the wrong columns."""
@@ -144,7 +155,8 @@ def _check_widths(
     if labels and len(widths) > 1 and (widths == width + 1).all() and not _is_blank(body.to_series(width)).all():
         lead = body.to_series(0)
         numbers = lead.cast(pl.Float64, strict=False)
-        if lead.is_unique().all() and (numbers.is_null().all() or numbers.to_list() == list(range(1, len(lead) + 1))):
+        counts_rows = numbers.to_list() == list(range(first + 1, first + len(lead) + 1))
+        if lead.is_unique().all() and (numbers.is_null().all() or counts_rows):
             note(
                 f"The header of {name} is one name short, so its first column is read as row names, as R writes them.",
                 warn=True,
@@ -158,9 +170,11 @@ def _check_widths(
             )
     needed = max(at + 1 for at, label in enumerate(labels) if label) if labels and any(labels) else width
     if len(short := np.flatnonzero(widths < needed)) and needed > 1:
-        note(
-            f"{len(short):,} row(s) of {name} have fewer than {needed} cells, first row {rows[short[0]] + 1:,}. "
-            "Their last columns are read as gaps.",
+        rest = f"row(s) of {name} have fewer than {needed} cells, first row {rows[short[0]] + 1:,}."
+        note_total(
+            ("short", name),
+            len(short),
+            lambda count: f"{count:,} {rest} Their last columns are read as gaps.",
             warn=True,
         )
     return labels

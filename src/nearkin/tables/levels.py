@@ -1,11 +1,12 @@
 """Columns of words: booleans, and the levels of a category with their stray spellings."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 import polars as pl
 
-from nearkin.feedback import note
+from nearkin.feedback import note, note_total
 from nearkin.tables import limits
 from nearkin.tables.names import by_fold, flatten, fold, tidy
 from nearkin.tables.spellings import TEXT_GAPS, quoted
@@ -44,9 +45,13 @@ def clean(cells: pl.Series, spellings: list[str], where: str, *, na: bool) -> tu
 def respell(cells: pl.Series, spellings: dict[str, str], where: str) -> pl.Series:
     if not spellings:
         return cells
-    shown = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in sorted(spellings.items())[:3])
-    more = f", and {len(spellings) - 3:,} more like them" if len(spellings) > 3 else ""
-    note(f"In {where}, read {shown}{more}.", warn=True)
+
+    def wording(changes: Counter[tuple[str, str]]) -> str:
+        shown = ", ".join(f"{quoted(old)} as {quoted(new)}" for old, new in sorted(changes)[:3])
+        more = f", and {len(changes) - 3:,} more like them" if len(changes) > 3 else ""
+        return f"In {where}, read {shown}{more}."
+
+    note_total(("respelt", where), Counter(spellings.items()), wording, warn=True)
     return cells.replace(spellings)
 
 

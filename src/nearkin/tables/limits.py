@@ -24,8 +24,9 @@ def check_cell(name: str, size: int) -> None:
         raise NearkinError(f"{name} has a cell above the limit of {CELL_LENGTH:,} characters. Is a quote left open?")
 
 
-def check_unpacked(name: str, packed: int, unpacked: int) -> None:
-    if unpacked > (limit := min(UNPACKED_BYTES, max(UNPACKED_ALLOWANCE, UNPACKED_RATIO * packed))):
+def check_unpacked(name: str, packed: int, unpacked: int, *, held: bool = True) -> None:
+    limit = max(UNPACKED_ALLOWANCE, UNPACKED_RATIO * packed)
+    if unpacked > (limit := min(UNPACKED_BYTES, limit) if held else limit):
         raise NearkinError(
             f"{name} unpacks to more than {limit >> 20:,} MiB, the limit for a file of its size. "
             "If it is a real table, unpack it or save it as plain CSV."

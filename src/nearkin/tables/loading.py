@@ -50,10 +50,10 @@ def load_table(
     if isinstance(source, Table):
         return _retyped(source, options, known, types, target) if formats or types else source
     found = from_file(source, options, known) if isinstance(source, str | os.PathLike) else from_memory(source)
-    return _typed(found, options, known, types, target)
+    return typed_table(found, options, known, types, target)
 
 
-def _typed(
+def typed_table(
     source: Source,
     options: ReadOptions,
     known: Mapping[str, Format],
@@ -93,6 +93,6 @@ def _retyped(
             kept[name] = own
         columns.append((typed if name in kept else cells).alias(name))
     source = Source(pl.DataFrame(columns), table.name, categories=frozenset(texts))
-    new = _typed(source, options, known, types, target)
+    new = typed_table(source, options, known, types, target)
     formats = {name: kept.get(name, {}) | form for name, form in new.formats.items()}
     return replace(table, frame=new.frame, cells=renamed(table.cells, names), formats=formats)

@@ -5,20 +5,24 @@ Each step takes only the cells that the one before could not read: plain numbers
 then signs, units and thousands separators.
 """
 
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.tables.grid import Census
 from nearkin.tables.spellings import CURRENCY, GAP, MEASURE, PADDING, SPACED_MEASURE
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.integer[Any]]
 
 _BATCH_CELLS = 500_000
+_IN = "in "  # Before a unit, where its cells are counted.
 _EXACT_BELOW = 2.0**53
 _ONE_GROUP = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 _PROVES_POINT = r"^-?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\.[0-9]+$"
@@ -47,16 +51,16 @@ class Survey:
     """Whether every cell is empty, NA, or has just a sign, digits and a decimal mark."""
 
 
-def survey(columns: list[pl.Series]) -> list[Survey]:
-    """Survey columns of text of one length."""
+def survey(columns: list[pl.Series], census: Census | None = None) -> list[Survey]:
+    """Survey columns of text of one length. In a piece of a file, the `census` settles the mark and the unit."""
     if not columns:
         return []
     step = max(1, _BATCH_CELLS // max(1, len(columns[0])))
     batches = [columns[at : at + step] for at in range(0, len(columns), step)]
     if len(batches) == 1:
-        return _survey_batch(columns)
+        return _survey_batch(columns, census)
     with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        return [found for batch in pool.map(_survey_batch, batches) for found in batch]
+        return [found for batch in pool.map(partial(_survey_batch, census=census), batches) for found in batch]
 
 
 def to_series(cells: pl.Series, values: Floats, *, whole: bool = True) -> pl.Series | None:
@@ -77,10 +81,10 @@ def is_whole(values: Floats) -> bool:
     return not (values > np.floor(values)).any()
 
 
-def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
+def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Survey]:
     cells = pl.concat(columns)
     shape = len(columns), len(columns[0])
-    point, comma, odd = _read_simple(cells, alone=len(columns) == 1)
+    point, comma, odd = _read_simple(cells, alone=len(columns) == 1 and not census)
     words, na, units = np.zeros(len(cells), bool), np.zeros(len(cells), bool), None
     if len(odd):
         read = _read_decorated(cells[odd])
@@ -99,10 +103,14 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
 
     surveys = []
     for at, (points, commas, count) in enumerate(counts):
-        values, other = (point[at], comma[at]) if points >= commas else (comma[at], point[at])
-        if count > max(points, commas):  # Typed by hand, with now one mark and now the other.
+        own_units = np.empty(0, object) if units is None else units.reshape(shape)[at]
+        tally = Counter({".": points, ",": commas, "NA": int(na[at].any())})
+        tally.update({_IN + unit: cells for unit, cells in Counter(own_units.tolist()).items() if unit})
+        tally = census.whole(columns[at].name, tally) if census else tally
+        mark = None if tally["."] == tally[","] else "." if tally["."] > tally[","] else ","
+        values, other = (comma[at], point[at]) if mark == "," else (point[at], comma[at])
+        if count > (commas if mark == "," else points):  # Typed by hand, with now one mark and now the other.
             values = np.where(np.isnan(values), other, values)
-        mark = None if points == commas else "." if points > commas else ","
         with_comma = np.where(np.isnan(other), values, other) if mark is None and differ[at].any() else None
         found = Survey(
             values,
@@ -110,13 +118,13 @@ def _survey_batch(columns: list[pl.Series]) -> list[Survey]:
             mark,
             count,
             words=words[at].nonzero()[0],
-            unit=None,
+            unit=_usual_unit(tally),
             is_code=bool(codes[at]),
-            uses_na=bool(na[at].any()),
+            uses_na=tally["NA"] > 0,
             is_plain=not decorated[at],
         )
-        if units is not None:
-            _keep_one_unit(found, units.reshape(shape)[at])
+        if found.unit:
+            _keep_one_unit(found, own_units)
         surveys.append(found)
     return surveys
 
@@ -192,13 +200,14 @@ def _number(digits: pl.Expr, mark: str, separator: str) -> pl.Expr:
     return pl.when(fits).then(plain.cast(pl.Float64, strict=False))
 
 
+def _usual_unit(tally: Counter[str]) -> str | None:
+    units = sorted(key.removeprefix(_IN) for key in tally if key.startswith(_IN))
+    return max(units, key=lambda unit: tally[_IN + unit], default=None)
+
+
 def _keep_one_unit(found: Survey, units: NDArray[Any]) -> None:
     """Numbers in another unit than the column's usual one cannot be compared with it, so they count as words."""
-    if not (given := units != "").any():
-        return
-    names = units[given].tolist()
-    found.unit = max(sorted(set(names)), key=names.count)
-    others = np.flatnonzero(given & (units != found.unit))
+    others = np.flatnonzero((units != "") & (units != found.unit))
     for values in (found.values, found.with_comma):
         if values is not None:
             values[others] = np.nan

@@ -43,6 +43,8 @@ class Table:
     """The caller's kind of frame: polars, pandas or arrow."""
     index: Any = field(default=None, repr=False)
     """The caller's pandas index."""
+    first: int = 0
+    """For a piece of a long file, how many rows came before."""
 
     def __len__(self) -> int:
         return self.frame.height

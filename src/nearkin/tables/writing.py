@@ -4,9 +4,12 @@ import gzip
 import io
 import re
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
@@ -40,7 +43,7 @@ def check_output(path: PathLike | None, inputs: Iterable[object] = ()) -> None:
 
 
 def write(
-    frame: pl.DataFrame,
+    frame: pl.DataFrame | Iterable[pl.DataFrame],
     path: PathLike | None,
     *,
     inputs: Iterable[object] = (),
@@ -48,11 +51,13 @@ def write(
 ) -> None:
     """Write atomically in the format that the ending names, or as CSV to standard output.
 
+    `frame` may come in pieces, which are not held all at once.
     No file among `inputs` is ever replaced. `sheets` follow the result in a workbook; other formats leave them out.
     """
     check_output(path, inputs)
+    pieces = iter([frame] if isinstance(frame, pl.DataFrame) else frame)
     if path is None or path == "-":
-        _print(frame)
+        _print(pieces)
         return
     ending = _ending(path)
     with replacing(path) as draft, ExitStack() as stack:
@@ -61,12 +66,33 @@ def write(
             file = stack.enter_context(gzip.GzipFile("", "wb", 6, file, mtime=0))
         # Every format is made in memory and written here, so a full disk is always a plain OSError.
         if ending == ".xlsx":
-            file.write(excel.write_sheets({"result": frame, **(sheets or {})}))
+            file.write(excel.write_sheets({"result": pl.concat(pieces), **(sheets or {})}))
         elif ending == ".parquet":
-            frame.write_parquet(made := io.BytesIO())
-            file.write(made.getbuffer())
+            _write_parquet(pieces, file, draft)
         else:
-            file.writelines(_text_blocks(frame, _TEXT_ENDINGS[ending]))
+            file.writelines(_text_blocks(pieces, _TEXT_ENDINGS[ending]))
+
+
+def _write_parquet(pieces: Iterator[pl.DataFrame], file: Any, draft: Path) -> None:
+    """Polars cannot append to a Parquet file, so pieces wait in files of their own."""
+
+    def made(piece: pl.DataFrame) -> bytes:
+        piece.write_parquet(content := io.BytesIO())
+        return content.getvalue()
+
+    contents = map(made, pieces)
+    if len(leading := list(islice(contents, 2))) == 1:
+        file.write(leading[0])
+        return
+    with tempfile.TemporaryDirectory(prefix=draft.name, dir=draft.parent) as folder:
+        parts = []
+        for number, content in enumerate(chain(leading, contents)):
+            parts.append(part := Path(folder, str(number)))
+            part.write_bytes(content)
+        try:
+            pl.scan_parquet(parts, glob=False, hive_partitioning=False).sink_parquet(file)
+        except pl.exceptions.PolarsError as error:
+            raise OSError(str(error)) from error
 
 
 def _is_gzipped(path: PathLike) -> bool:
@@ -83,9 +109,9 @@ def _ending(path: PathLike) -> str:
     return ending
 
 
-def _print(frame: pl.DataFrame) -> None:
+def _print(pieces: Iterator[pl.DataFrame]) -> None:
     sys.stdout.flush()
-    for block in _text_blocks(frame, ","):
+    for block in _text_blocks(pieces, ","):
         if sys.stdout.isatty():
             sys.stdout.write("\n".join(map(printable, block.decode().split("\n"))))
         elif hasattr(sys.stdout, "buffer"):  # UTF-8, whatever the locale.
@@ -95,12 +121,14 @@ def _print(frame: pl.DataFrame) -> None:
     sys.stdout.flush()
 
 
-def _text_blocks(frame: pl.DataFrame, delimiter: str | None) -> Iterator[bytes]:
+def _text_blocks(pieces: Iterator[pl.DataFrame], delimiter: str | None) -> Iterator[bytes]:
     """Delimited text, or JSON Lines without a delimiter, in blocks of rows."""
+    frame = next(pieces)
     if delimiter:
         names = pl.DataFrame({"name": frame.columns}, {"name": pl.String})
         yield (formulas.neutralise(names).transpose().write_csv(separator=delimiter, include_header=False)).encode()
-    for block in frame.iter_slices(max(1, _BLOCK_CELLS // max(1, frame.width))):
+    step = max(1, _BLOCK_CELLS // max(1, frame.width))
+    for block in (block for piece in chain([frame], pieces) for block in piece.iter_slices(step)):
         made = io.BytesIO()
         if delimiter is None:
             _for_json(block).write_ndjson(made)
