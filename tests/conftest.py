@@ -1,10 +1,14 @@
+import io
 import os
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
+
+from nearkin.cli import main
 
 settings.register_profile("nearkin", derandomize=True, deadline=None, database=None, max_examples=40)
 settings.load_profile("nearkin")
@@ -46,3 +50,18 @@ def houses():
         )
 
     return make
+
+
+@pytest.fixture
+def run(monkeypatch, tmp_path):
+    """Runs a command in an empty folder, and checks its exit code. `.table` is its CSV."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, code=0, stdin=None):
+        result = CliRunner().invoke(main, list(map(str, arguments)), input=stdin, catch_exceptions=False)
+        assert result.exit_code == code, result.stderr
+        if result.stdout and not {"--text", "--help"} & set(arguments):
+            result.table = pl.read_csv(io.BytesIO(result.stdout_bytes), infer_schema_length=None)
+        return result
+
+    return run

@@ -1,5 +1,7 @@
 """A command's arguments as a model and rows."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +10,9 @@ from nearkin import store
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
+from nearkin.model.streaming import Rows, rows_in
 from nearkin.options import Options
-from nearkin.tables import Table
+from nearkin.tables import ReadOptions, Table
 
 
 def saved_model(known: str, threads: int | None) -> Model | None:
@@ -45,4 +48,20 @@ def open_rows(
         raise NearkinError("Give either a file of new rows or --set, not both.")
     if typed:
         return model.asked({model.request.table.resolve(name): value for name, value in typed.items()})
-    return model.asked(new, replace(Options.split(flags)[1], sheet=sheet))
+    return model.asked(new, _reading(flags, sheet))
+
+
+@contextmanager
+def stream_rows(
+    model: Model, new: str | None, typed: dict[str, str] | None, sheet: str | None, flags: dict[str, Any], output: Any
+) -> Iterator[tuple[Model, Rows]]:
+    """As `open_rows`, but a long file comes in pieces."""
+    if new is None or typed:
+        yield open_rows(model, new, typed, sheet, flags)
+    else:
+        with rows_in(model, new, _reading(flags, sheet), output) as rows:
+            yield model, rows
+
+
+def _reading(flags: dict[str, Any], sheet: str | None) -> ReadOptions:
+    return replace(Options.split(flags)[1], sheet=sheet)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from nearkin.model.streaming import Result
 from nearkin.tables import check_output, write
 from nearkin.wording import Grid, counted, lines
 
@@ -35,9 +36,20 @@ class Output:
     ) -> None:
         """`own` names the user's columns, of which a narrow terminal may show only the first."""
         if self.readable:
-            print(_fitted(frame, list(own)))
+            print(_fitted(frame, list(own), len(frame)))
         else:
             write(frame, self.path, inputs=self.inputs, sheets=sheets)
+
+    def results(self, results: Iterable[Result], sheets: dict[str, pl.DataFrame] | None = None) -> None:
+        """A result that comes in pieces."""
+        if not self.readable:
+            write((result.frame for result in results), self.path, inputs=self.inputs, sheets=sheets)
+            return
+        head, rows = pl.DataFrame(), 0
+        for result in results:
+            head = pl.concat([head, result.frame]) if rows else result.frame
+            head, rows = head.head(_MOST_ROWS_SHOWN), rows + len(result.frame)
+        print(_fitted(head, result.own, rows))
 
     def report(
         self,
@@ -55,15 +67,13 @@ def counted_from_one(frame: pl.DataFrame, *names: str) -> pl.DataFrame:
     return frame.with_columns(frame[name] + 1 for name in names)
 
 
-def _fitted(frame: pl.DataFrame, own: list[str]) -> str:
+def _fitted(frame: pl.DataFrame, own: list[str], rows: int) -> str:
     head = frame.head(_MOST_ROWS_SHOWN)
     room = shutil.get_terminal_size((120, 24)).columns if sys.stdout.isatty() else sys.maxsize
     hidden = set(own[room // 3 :])
     while True:
         shown = head[:, [name for name in head.columns if name not in hidden]]
-        unseen = [
-            counted(n, noun) for n, noun in ((len(frame) - len(head), "more row"), (len(hidden), "more column")) if n
-        ]
+        unseen = [counted(n, noun) for n, noun in ((rows - len(head), "more row"), (len(hidden), "more column")) if n]
         footer = f"and {' and '.join(unseen)}; -o FILE writes it all" if unseen else ""
         text = lines([Grid("", shown.columns, shown.rows(), footer)])
         if len(text.partition("\n")[0]) <= room - 2 or len(own) - len(hidden) <= 1:

@@ -1,5 +1,6 @@
 """The commands that answer for rows."""
 
+from functools import partial
 from typing import Any
 
 import click
@@ -8,7 +9,6 @@ from nearkin.cli import flags
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 
-_MOST_PROBABILITIES = 10
 _MOST_EXPLAINED = 10
 _MOST_WITH_COMPARABLES = 1000
 
@@ -25,29 +25,20 @@ def predict(
 
     Without NEW, the new rows are those of KNOWN whose target is empty.
     """
-    from nearkin.cli.inputs import open_model, open_rows
+    from nearkin.cli.inputs import open_model, stream_rows
     from nearkin.cli.output import Output
-    from nearkin.model.nearest import beside
+    from nearkin.model.streaming import predictions, results
 
     out, coverage, filters = Output(output, text, (known, new)), options.pop("coverage"), flags.take_filters(options)
     model = open_model(known, target, options)
-    shares = model.task == "classify" and len(model.classes) <= _MOST_PROBABILITIES
-    model, table = open_rows(model, new, typed, new_sheet, options)
-    if table is not None:
-        _refuse_known(of_known)
-    rows = _own_rows(model, of_known or new is not None) if table is None else None
-    answers = model.predict(table, coverage=coverage, probabilities=shares, rows=rows, **filters)
-    asked = model.request.table.take(rows) if table is None else table
-    both = beside(answers, asked.shown(output))
-    own, sheets = both.columns[answers.width :], None
-    if out.has_sheets:
-        if len(asked) > _MOST_WITH_COMPARABLES:
-            note(f"The sheet of comparables covers the first {_MOST_WITH_COMPARABLES:,} rows.", warn=True)
-        first = range(min(len(asked), _MOST_WITH_COMPARABLES))
-        with collecting(mute=True):
-            explanations = model.explain(table, rows=first if rows is None else rows[: len(first)], **filters)
-        sheets = _comparables(model, asked, list(enumerate(explanations)), output)
-    out.frame(both[:, own + answers.columns], own, sheets)
+    _ = model.task  # Without a target, say so before the new rows are read.
+    with stream_rows(model, new, typed, new_sheet, options, output) as (model, table):
+        if table is not None:
+            _refuse_known(of_known)
+        rows = _own_rows(model, of_known or new is not None) if table is None else None
+        answer = partial(predictions, output=output, rows=rows, coverage=coverage, **filters)
+        sheets = _first_comparables(model, table, rows, filters, output) if out.has_sheets else None
+        out.results(results(model, table, answer), sheets)
 
 
 @click.command()
@@ -112,17 +103,24 @@ def neighbors(
 
     Without NEW, list each known row's nearest others. With a target, the distance is learned from it.
     """
-    from nearkin.cli.inputs import open_model, open_rows
-    from nearkin.cli.output import Output, counted_from_one
-    from nearkin.model.filters import Filters
-    from nearkin.model.nearest import beside, with_names
+    from nearkin.cli.inputs import open_model, stream_rows
+    from nearkin.cli.output import Output
+    from nearkin.model.streaming import neighbours, results
 
     out, filters = Output(output, text, (known, new)), flags.take_filters(options)
-    model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
-    found, cells = model.finder.nearest(table, k, Filters(**filters)), model.request.table.shown(output)
-    found = with_names(found, model.request.options.id, cells if table is None else table.shown(output))
-    both = beside(counted_from_one(found, "query", "row"), cells[found["row"]])
-    out.frame(both, both.columns[found.width :])
+    with stream_rows(open_model(known, target, options), new, typed, new_sheet, options, output) as (model, table):
+        answer = partial(neighbours, output=output, k=k, first_row=1, **filters)
+        out.results(results(model, table, answer, model.finder.wanted(k)))
+
+
+def _first_comparables(model: Any, table: Any, rows: Any, filters: dict[str, Any], output: str | None) -> Any:
+    asked = model.request.table.take(rows) if table is None else table
+    if len(asked) > _MOST_WITH_COMPARABLES:
+        note(f"The sheet of comparables covers the first {_MOST_WITH_COMPARABLES:,} rows.", warn=True)
+    first = range(min(len(asked), _MOST_WITH_COMPARABLES))
+    with collecting(mute=True):
+        explanations = model.explain(table, rows=first if rows is None else rows[: len(first)], **filters)
+    return _comparables(model, asked, list(enumerate(explanations)), output)
 
 
 def _comparables(model: Any, asked: Any, explained: list[tuple[int, Any]], output: str | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from nearkin.answers.explanation import Explanation
 from nearkin.atomic import PathLike, check_writable
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
-from nearkin.model import saving
+from nearkin.model import saving, streaming
 from nearkin.model.adding import with_rows
 from nearkin.model.cautions import ShortLists
 from nearkin.model.filters import Filters
@@ -58,6 +59,10 @@ def load(path: PathLike, *, threads: int | None = None) -> Any:
         return Index.restore(saved, threads)
     request, decided, notes = saving.restore(saved, path)
     return Model(replace(request, options=replace(request.options, threads=threads)), decided, notes)
+
+
+def _take_filters(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: options.pop(name) for name in Filters.__annotations__ if name in options}
 
 
 class Model:
@@ -121,14 +126,40 @@ class Model:
         **filters: Any,
     ) -> Any:
         """`prediction`; `confidence`, or `low` and `high`; `unusual`; and on request each `probability_LABEL`."""
+        model, table = self.asked(new)
+        answers = model.answers(table, rows, coverage=coverage, probabilities=probabilities, **filters)
+        return self._give_back(answers, new, table, keep_index=rows is None)
+
+    def predict_file(self, new: PathLike, output: PathLike, *, coverage: float | None = None, **options: Any) -> None:
+        """Write each row of a file of any length with its answers, as the command does. Memory stays flat.
+
+        `options` are filters, and those of `read`.
+        """
+        answer = partial(streaming.predictions, output=output, coverage=coverage, **_take_filters(options))
+        streaming.answer_file(self, new, output, options, answer)
+
+    def neighbors_file(self, new: PathLike, output: PathLike, k: int | None = None, **options: Any) -> None:
+        """Write the nearest known rows of each row of a file of any length, as `predict_file` does its answers."""
+        answer = partial(streaming.neighbours, output=output, k=k, **_take_filters(options))
+        streaming.answer_file(self, new, output, options, answer, self.finder.wanted(k))
+
+    def answers(
+        self,
+        table: Table | None,
+        rows: Any = None,
+        *,
+        coverage: float | None = None,
+        probabilities: bool = False,
+        **filters: Any,
+    ) -> pl.DataFrame:
+        """`predict`, for rows that `asked` gave."""
         if coverage is not None:
             check_coverage(coverage)
-        model, table = self.asked(new)
-        answers = model.pollster.answers(
+        answers = self.pollster.answers(
             table, self._numbered(rows, table), coverage, shares=probabilities, filters=Filters.of(filters)
         )
-        if model.task == "classify":
-            labels = model.pollster.target.labels(model.request.table)
+        if self.task == "classify":
+            labels = self.pollster.target.labels(self.request.table)
             columns = {
                 "prediction": labels.gather(pl.Series(answers.values).replace(-1, None)),
                 "confidence": answers.confidence,
@@ -137,8 +168,8 @@ class Model:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual
         if probabilities:
-            columns |= model._by_class(answers.shares, "probability_")
-        return self._give_back(pl.DataFrame(columns, nan_to_null=True), new, table, keep_index=rows is None)
+            columns |= self._by_class(answers.shares, "probability_")
+        return pl.DataFrame(columns, nan_to_null=True)
 
     def probabilities(self, new: Any = None, **filters: Any) -> Any:
         """Each class's share of the vote, in a column named for its label."""
@@ -205,7 +236,7 @@ class Model:
         saving.save(path, self.request, self.decided, self.notes)
 
     def asked(
-        self, new: Any, reading: ReadOptions | None = None, *, itself: bool = True
+        self, new: Any, reading: ReadOptions | None = None, *, itself: bool = True, from_file: bool = False
     ) -> tuple["Model", Table | None]:
         """The model that answers for `new`, and its rows; or None for rows where they are the model's own table."""
         if new is None:
@@ -221,7 +252,7 @@ class Model:
         own = self.request.table.frame
         if not itself or len(table) != len(own) or len(own) == 1:
             return self, table
-        if is_path(new) and table.frame.equals(own[:, list(self.request.formats)]):
+        if (from_file or is_path(new)) and table.frame.equals(own[:, list(self.request.formats)]):
             note(f"{table.name} holds the known rows themselves, so each is answered without itself.", warn=True)
             return self, None
         if all(table.frame[name].sort().equals(own[name].sort()) for name in self.columns):

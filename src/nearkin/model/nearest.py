@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
-from nearkin.feedback import note
+from nearkin.feedback import note_total
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
@@ -15,6 +15,8 @@ from nearkin.search import Index
 from nearkin.tables import Table
 from nearkin.threads import usable
 from nearkin.wording import counted
+
+_USUAL_K = 5
 
 
 class Finder:
@@ -33,10 +35,19 @@ class Finder:
             space.encode(self._request.table.frame[self.rows], self._threads).vectors, self._threads
         )
 
+    def known(self, rows: pl.Series) -> Table:
+        return self._request.table.take(rows)
+
+    def wanted(self, k: int | None, available: int | None = None) -> int:
+        """How many neighbours to list."""
+        if k is not None:
+            return count("k", k)
+        usual = _USUAL_K if self._request.options.k == "auto" else int(self._request.options.k)
+        return usual if available is None else max(1, min(usual, available))
+
     def nearest(self, new: Table | None, k: int | None, filters: Filters | None = None) -> pl.DataFrame:
         """`query`, `rank` (from 1), `row` and `distance`. Filters may leave a query fewer than `k` rows, or none."""
-        available, asked_for = len(self.rows) - (new is None), self._request.options.k
-        k = count("k", k) if k is not None else max(1, min(5 if asked_for == "auto" else int(asked_for), available))
+        k = self.wanted(k, available := len(self.rows) - (new is None))
         table, space = self._request.table, self._fit.space
         sieve = (filters or Filters()).sieve(table, new).among(self.rows)
         if k > available and not sieve:
@@ -49,17 +60,22 @@ class Finder:
         if new is None:
             listed &= found != queries[:, None]
         ranks = np.cumsum(listed, axis=1)
-        if short := int((ranks[:, -1] < k).sum()):
-            none = int((ranks[:, -1] == 0).sum())
-            note(
-                f"The filters leave {counted(short, 'row')} under {counted(k, 'neighbour')}, {none:,} with none.",
-                warn=none > 0,
-            )
+        note_short(ranks[:, -1], k)
         listed &= ranks <= k
         asked = np.repeat(queries, listed.sum(axis=1))
         return pl.DataFrame(
             {"query": asked, "rank": ranks[listed], "row": found[listed], "distance": distances[listed]}
         )
+
+
+def note_short(found: np.ndarray, k: int) -> None:
+    """Tell of the rows that `found` fewer than `k` neighbours."""
+
+    def wording(rows: np.ndarray) -> str:
+        return f"The filters leave {counted(rows[0], 'row')} under {counted(k, 'neighbour')}, {rows[1]:,} with none."
+
+    if (found < k).any():
+        note_total("few neighbours", np.array([(found < k).sum(), (found == 0).sum()]), wording, warn=not found.all())
 
 
 def with_names(found: pl.DataFrame, name: str | None, asked: pl.DataFrame) -> pl.DataFrame:

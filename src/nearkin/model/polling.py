@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from nearkin.answers import Rule, Vote, Voters
+from nearkin.answers import Ballots, Rule, Vote, Voters
 from nearkin.answers.explanation import Explanation
 from nearkin.answers.sieve import Sieve
 from nearkin.answers.voters import TIE
 from nearkin.errors import NearkinError
-from nearkin.feedback import note, progress
+from nearkin.feedback import note_total, progress
 from nearkin.learn import Known
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
@@ -47,6 +47,10 @@ class Answers:
     """Rows x classes, if they were asked for."""
 
 
+def _note_left(rows: int, how: str) -> None:
+    note_total(how, rows, lambda total: f"The filters leave {counted(total, 'row')} {how}.", warn=True)
+
+
 class Pollster:
     def __init__(self, request: Request, fit: Fit, voters: Voters | None = None) -> None:
         assert fit.target is not None
@@ -77,26 +81,32 @@ class Pollster:
         """
         table, rule = self._request.table if new is None else new, rule or self.choice.rule
         wanted = np.arange(len(table)) if only is None else np.unique(only)
-        sieve = (filters or Filters()).sieve(self._request.table, new).among(self._fit.rows)
-        unanswered, short = len(wanted), 0
+        unanswered, short, filters = len(wanted), 0, filters or Filters()
         with progress("Voting", len(wanted)) as advance:
-            for space, rows, selves in self._sets(new, wanted):
-                voters, order = self._voters_in(space, sieve), sieve.asking(rows).order(len(rows))
-                for start in range(0, len(rows), _ROWS_AT_ONCE):
-                    part = order[start : start + _ROWS_AT_ONCE]
-                    points = space.encode(table.frame[rows[part]], self._threads)
-                    own = None if selves is None else selves[part]
-                    for ballots in voters.ballots(points, rule.k, own, sieve.asking(rows[part])):
-                        yield Poll(
-                            rows[part][ballots.asked], Vote(ballots, rule, voters.targets.classes), voters, space
-                        )
-                        advance(len(ballots.asked))
-                        unanswered -= len(ballots.asked)
-                        short += int((ballots.places_taken[:, -1] < rule.k * (1 - TIE)).sum())
-        if sieve and short:
-            note(f"The filters leave {counted(short, 'row')} with fewer than {rule.k} voters.", warn=True)
+            for rows, ballots, voters, space in self.ballots(new, wanted, rule.k, filters):
+                yield Poll(rows, Vote(ballots, rule, len(self.target.examples)), voters, space)
+                advance(len(rows))
+                unanswered -= len(rows)
+                short += int((ballots.places_taken[:, -1] < rule.k * (1 - TIE)).sum())
+        if short and any(given is not None for given in vars(filters).values()):
+            _note_left(short, f"with fewer than {rule.k} voters")
         if unanswered:
-            note(f"The filters leave {counted(unanswered, 'row')} with no voter, and so with no answer.", warn=True)
+            _note_left(unanswered, "with no voter, and so with no answer")
+
+    def ballots(
+        self, new: Table | None, wanted: Array, k: int, filters: Filters
+    ) -> Iterator[tuple[Array, Ballots, Voters, Space]]:
+        """Batches of the `wanted` rows, each with its ballots, and the voters and space that those came from."""
+        table = self._request.table if new is None else new
+        sieve = filters.sieve(self._request.table, new).among(self._fit.rows)
+        for space, rows, selves in self._sets(new, wanted):
+            voters, order = self._voters_in(space, sieve), sieve.asking(rows).order(len(rows))
+            for start in range(0, len(rows), _ROWS_AT_ONCE):
+                part = order[start : start + _ROWS_AT_ONCE]
+                points = space.encode(table.frame[rows[part]], self._threads)
+                own = None if selves is None else selves[part]
+                for ballots in voters.ballots(points, k, own, sieve.asking(rows[part])):
+                    yield rows[part][ballots.asked], ballots, voters, space
 
     def _sets(self, new: Table | None, wanted: Array) -> Iterator[tuple[Space, Array, Array | None]]:
         space, known = self._fit.space, self._fit.rows
