@@ -121,10 +121,14 @@ class Index:
 
     def within(self, queries: Any, radius: float, *, where: Any = None) -> Neighbors:
         """All rows at most `radius` from each query: one array of distances, and one of rows, for each."""
-        radius, asked = _checked_radius(radius), self._queries(queries)
-        found = self._asker(_allowed(self._parts, where), asked.shape[0], 10).within(asked, radius)
+        found = self.within_joined(queries, radius, where=where)
         runs = list(pairwise([0, *np.cumsum(found.counts).tolist()]))
         return Neighbors(*([values[start:stop] for start, stop in runs] for values in found[1:]))
+
+    def within_joined(self, queries: Any, radius: float, *, where: Any = None) -> Found:
+        """The same, end to end: each query's count, then all the distances, then all the rows."""
+        radius, asked = _checked_radius(radius), self._queries(queries)
+        return self._asker(_allowed(self._parts, where), asked.shape[0], 10).within(asked, radius)
 
     def pairs(self, top: int | None = None, *, radius: float | None = None) -> Pairs:
         """The `top` closest pairs of rows (10 by default), or all within `radius`, or the top ones within it."""
