@@ -7,17 +7,19 @@ const SVG_TAGS = ["svg", "use", "line", "circle"];
 let compared = 0; // Which neighbour stands beside the row.
 
 function make(tag, attributes = {}, ...children) {
-  const node = SVG_TAGS.includes(tag) ? document.createElementNS(byId("map").namespaceURI, tag) : document.createElement(tag);
+  const { namespaceURI } = SVG_TAGS.includes(tag) ? byId("map") : document.body;
+  const node = document.createElementNS(namespaceURI, tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...children);
   return node;
 }
 
 const fill = (selector, ...children) => document.querySelector(selector)?.replaceChildren(...children);
+const all = (selector) => document.querySelectorAll(selector);
 const text = (words) => make("bdi", {}, words);
 const circle = ([x, y], r, kind) => make("circle", { cx: `${x}%`, cy: `${y}%`, r, class: kind });
 const mark = (tone) =>
-  make("svg", { class: "mark", viewBox: "-1.6 -1.6 3.2 3.2", "aria-hidden": true }, make("use", { href: `#tone${tone}` }));
+  make("svg", { class: "mark", viewBox: "-1.6 -1.6 3.2 3.2" }, make("use", { href: `#tone${tone}` }));
 const colour = (tone) => byId(`tone${tone}`)?.getAttribute("fill") ?? "var(--faint)";
 
 function bar(share, size = share, tone = null) {
@@ -41,7 +43,10 @@ function show() {
 
 function showMap(chosen, vote) {
   const [x1, y1] = chosen.at;
-  const voting = vote.lines.map((strength, rank) => [strength / 100, rank, ...chosen.voters[rank]]).filter(([strength]) => strength).reverse();
+  const voting = vote.lines
+    .map((strength, rank) => [strength / 100, rank, ...chosen.voters[rank]])
+    .filter(([strength]) => strength)
+    .reverse(); // The nearest is drawn last, on top.
   fill("#lines", ...voting.map(([strength, rank, x, y]) => make("line", {
     x1: `${x1}%`, y1: `${y1}%`, x2: `${x}%`, y2: `${y}%`, "stroke-width": 0.6 + 1.2 * strength,
     opacity: 0.2 + 0.55 * strength, class: rank === compared ? "picked" : "",
@@ -56,11 +61,13 @@ function showMap(chosen, vote) {
 
   // Places are percentages, so a larger inner frame spreads the marks without enlarging them.
   const zoom = byId("zoom").checked ? vote.zoom : 1;
-  for (const frame of document.querySelectorAll("[data-zooms]")) {
+  for (const frame of all("[data-zooms]")) {
     for (const [side, size, at] of [["x", "width", x1], ["y", "height", y1]]) {
       if (!frame.dataset.zooms.includes(side)) continue;
-      frame.setAttribute(size, `${100 * zoom}%`);
-      frame.setAttribute(side, `${Math.min(0, Math.max(100 - 100 * zoom, 50 - at * zoom))}%`);
+      const shift = Math.min(0, Math.max(100 - 100 * zoom, 50 - at * zoom));
+      for (const [name, value] of [[size, `${100 * zoom}%`], [side, `${shift}%`]]) {
+        if (frame.getAttribute(name) !== value) frame.setAttribute(name, value); // Each change lays out every mark.
+      }
     }
   }
 }
@@ -73,7 +80,8 @@ function showAnswer(chosen, vote) {
   fill("#actual", ...(chosen.actual ? ["actually ", text(chosen.actual)] : []));
   fill("#detail", vote.detail);
   const tally = vote.tally ?? [];
-  fill("#tally", ...tally.map(([tone, , share]) => make("i", { style: `width:${share};background:${colour(tone)}` })));
+  fill("#tally", ...tally.map(([tone, , share]) =>
+    make("i", { style: `width:${share};background:${colour(tone)}` })));
   fill("#tally-legend", ...tally.map(([tone, label, share]) =>
     make("li", {}, tone === null ? "" : mark(tone), text(label), ": ", make("b", {}, share))));
 }
@@ -102,19 +110,23 @@ function showNeighbours(chosen, vote) {
 }
 
 function showComparison(chosen, neighbour) {
-  const cell = (value) => (value === "" ? make("td", { class: "out" }, make("i", {}, "empty")) : make("td", {}, text(value)));
+  const cell = (value) => make("td", {}, value === "" ? make("i", { class: "out" }, "empty") : text(value));
   fill("#compared", neighbour.row);
   fill("#theirs", `Row ${neighbour.row}`);
   const lines = neighbour.columns.map(([column, ours, theirs, share]) =>
     make("tr", {}, make("th", { scope: "row" }, text(columns[column])), cell(ours), cell(theirs), bar(share)));
-  if (neighbour.rest) lines.push(make("tr", { class: "out" }, make("td", { colspan: 3 }, neighbour.rest[0]), bar(neighbour.rest[1])));
+  if (neighbour.rest) {
+    const [others, share] = neighbour.rest;
+    lines.push(make("tr", { class: "out" }, make("td", { colspan: 3 }, others), bar(share)));
+  }
   fill("#comparison tbody", ...lines);
 }
 
 function isolate(pressed) {
   const alone = pressed.ariaPressed === "false";
-  for (const button of document.querySelectorAll("[data-tone]")) button.ariaPressed = alone && button === pressed;
-  for (const row of byId("known").children) row.classList.toggle("aside", alone && row.href.baseVal !== `#m${pressed.dataset.tone}`);
+  for (const button of all("[data-tone]")) button.ariaPressed = alone && button === pressed;
+  const kept = `#m${pressed.dataset.tone}`;
+  for (const row of all("#known use")) row.classList.toggle("aside", alone && row.href.baseVal !== kept);
 }
 
 function choose(number) {
@@ -123,7 +135,7 @@ function choose(number) {
   show();
 }
 
-for (const button of document.querySelectorAll("[data-tone]")) button.addEventListener("click", () => isolate(button));
+for (const button of all("[data-tone]")) button.addEventListener("click", () => isolate(button));
 if (cases.length) {
   fill("#row", ...cases.map(({ name }, value) => make("option", { value }, name)));
   fill("#others", ...cases.map(({ at }, number) => {
@@ -137,7 +149,7 @@ if (cases.length) {
   byId("row").addEventListener("change", () => choose(byId("row").selectedIndex));
   byId("previous").addEventListener("click", () => choose(byId("row").selectedIndex - 1));
   byId("next").addEventListener("click", () => choose(byId("row").selectedIndex + 1));
-  for (const link of document.querySelectorAll("[data-case]")) link.addEventListener("click", () => choose(Number(link.dataset.case)));
-  for (const part of document.querySelectorAll("[data-needs-script]")) part.hidden = false;
+  for (const link of all("[data-case]")) link.addEventListener("click", () => choose(Number(link.dataset.case)));
+  for (const part of all("[data-needs-script]")) part.hidden = false;
   choose(0);
 }
