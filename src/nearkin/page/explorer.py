@@ -17,7 +17,7 @@ from nearkin.wording import counted, percent
 _MOST_COLUMNS, _MOST_TALLIED = 6, 4
 _WIDEST_CELL = 32
 _CLOSEST_ZOOM = 40
-_FAINT = 5  # Per cent of the strongest vote. A zoom may leave out fainter ones.
+_FAINT = 5  # Per cent of the strongest vote. A zoom may leave out fainter ones that are not listed.
 
 
 def on_screen(places: Array) -> list[Any]:
@@ -119,7 +119,8 @@ class Explorer:
         outcome = case.outcomes.get(k)
         weights = (np.arange(len(case.voters)) < k) * 1.0 if outcome is None else outcome.weights
         strengths = np.ceil(100 * (weights / weights.max())).astype(int)
-        reach = np.abs(offsets[strengths > _FAINT]).max()
+        least = np.where(np.arange(len(strengths)) < MOST_COMPARED, 0, _FAINT)
+        reach = np.abs(offsets[strengths > least]).max()
         return {
             "lines": np.trim_zeros(strengths, "b").tolist(),
             "zoom": round(float(np.clip(0.44 / (reach or 1e-9), 1, _CLOSEST_ZOOM)), 1),
