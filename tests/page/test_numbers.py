@@ -131,3 +131,15 @@ def test_a_column_that_the_table_is_sorted_by_still_counts():
 def test_a_sparse_space_is_projected_too():
     chart, _ = charted(nearkin.fit({"code": [f"n{row // 2}" for row in range(1020)], "x": np.arange(1020) / 7}))
     assert abs(np.corrcoef(chart.places[:, 0][:1020], chart.rows)[0, 1]) > 0.99
+
+
+@pytest.mark.parametrize("distinct", [5000, 12_500])
+def test_copies_of_a_row_do_not_flatter_the_accuracy(distinct):
+    random = np.random.default_rng(0)
+    table = pl.DataFrame(
+        {"x": random.random(distinct), "z": random.random(distinct), "y": random.random(distinct) < 0.5}
+    )
+    model = nearkin.fit(pl.concat([table] * 3), "y", scale="standard", k=1)
+    accuracy = Accuracy.of(model)
+    assert accuracy.ours == pytest.approx(0.5, abs=0.04)
+    assert (accuracy.low, accuracy.high) == pytest.approx(wilson(accuracy.ours, 5000))

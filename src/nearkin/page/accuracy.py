@@ -7,16 +7,17 @@ import numpy as np
 from nearkin.feedback import collecting
 from nearkin.jobs.evaluation import Evaluation, evaluate, spot_check
 from nearkin.model import Model
+from nearkin.page.cases import distinct_rows
 from nearkin.space import Array
 
-_MOST_REFITTED = 12_000  # Known rows. With more, five further fits take long, and a sample is precise enough.
+_MOST_REFITTED = 12_000  # Distinct rows. With more, five further fits take long, and a sample is precise enough.
 _SPOT_CHECKED = 5000
 _Z = 1.96  # Every interval here is for 95%.
 
 
 def evaluated(model: Model) -> Evaluation:
     with collecting(mute=True):
-        return evaluate(model) if len(model.decided.rows) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
+        return evaluate(model) if len(distinct_rows(model)) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Accuracy:
         evaluation = evaluated(model)
         rows, actual, predicted = (evaluation.predictions[name].to_numpy() for name in ("row", "actual", "prediction"))
         weights, always = model.request.copies()[rows], evaluation.baseline_answer
-        size = weights.sum() ** 2 / (weights @ weights)  # Unequal weights are worth this many equal rows.
+        size = _worth(model, rows, weights)
         if evaluation.task == "classify":
             measure, gains = (
                 "accuracy",
@@ -50,6 +51,14 @@ class Accuracy:
         least, most = _mean_interval(gains, weights, size)
         verdict = "better" if least > 0 else "worse" if most < 0 else "unclear"
         return cls(evaluation, evaluation.scores[measure], max(low, 0), high, evaluation.baseline[measure], verdict)
+
+
+def _worth(model: Model, rows: Array, weights: Array) -> float:
+    """How many independent rows of equal weight these are worth (Kish's size). Copies of a row are one heavy row."""
+    if (twins := model.decided.twins) is not None:
+        order = np.argsort(model.decided.rows)
+        weights = np.bincount(twins[order[np.searchsorted(model.decided.rows, rows, sorter=order)]], weights)
+    return float(weights.sum() ** 2 / (weights @ weights))
 
 
 def wilson(share: float, size: float) -> tuple[float, float]:
