@@ -1,6 +1,6 @@
 """From a table to a model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -80,7 +80,8 @@ def fitted(request: Request) -> tuple[Fit, Voters | None]:
     if request.target is None:
         columns, left_out = request.columns(rows := request.known_rows())
         plain = FixedSpace.fit(columns, request.table.frame[rows], request.scale, Metric(options.metric, options.p))
-        return Fit(rows, plain, left_out, warning=drowning(plain, request.table.frame)), None
+        fit = Fit(rows, plain, left_out)
+        return replace(fit, warning=drowning(plain, request.table.frame[fit.sample(500)])), None
     problem = Problem.of(request)
     known = problem.known
     if options.k != "auto" and int(options.k) > known.targets.copies.sum() * (1 + TIE):
