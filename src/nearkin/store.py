@@ -22,6 +22,7 @@ from nearkin.errors import NearkinError
 FORMAT = 1
 ENDING = ".nearkin"
 
+_MAPPED_FROM = 256 << 20  # Bytes.
 _MAGIC = b'{"__metadata__":{"nearkin":"'
 _MAGIC_AT = 8  # After the length of the container's header.
 _SEAL_AT = _MAGIC_AT + len(_MAGIC)
@@ -51,8 +52,11 @@ def save(path: PathLike, kind: str, settings: dict[str, Any], arrays: dict[str, 
             file.write(seal)
 
 
-def load(path: PathLike) -> Saved:
-    """Read a saved file, after checking every byte of it. Nothing in the file is run."""
+def load(path: PathLike, mapped: bool | None = None) -> Saved:
+    """Read a saved file, after checking every byte of it. Nothing in the file is run.
+
+    The array `vectors` stays in the file, as a memory map, if it is large or `mapped` says so.
+    """
     file = Path(path).expanduser()
     try:
         _verify(file)
@@ -64,7 +68,11 @@ def load(path: PathLike) -> Saved:
                     f"{FORMAT}. Upgrade with `pip install --upgrade nearkin`."
                 )
             names = container.keys()
-            arrays = {name: container.get_tensor(name) for name in names}
+            mapped = "vectors" in names and (file.stat().st_size >= _MAPPED_FROM if mapped is None else mapped)
+            arrays = {
+                name: _mapped(file, container, name) if mapped and name == "vectors" else container.get_tensor(name)
+                for name in names
+            }
         return Saved(str(entry["kind"]), dict(entry["settings"]), arrays)
     except NearkinError:
         raise
@@ -72,6 +80,14 @@ def load(path: PathLike) -> Saved:
         raise NearkinError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (SafetensorError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
         raise NearkinError(f"{path} is damaged: its contents are not as nearkin writes them ({error}).") from error
+
+
+def _mapped(path: Path, container: Any, name: str) -> NDArray[Any]:
+    """safetensors only gives copies, so the array's place comes from the header, which it has checked."""
+    with path.open("rb") as file:
+        header = json.loads(file.read(int.from_bytes(file.read(_MAGIC_AT), "little")))[name]
+        start, dtype = file.tell() + header["data_offsets"][0], container.get_slice(name)[:1].dtype
+        return np.memmap(file, dtype, "r", start, tuple(header["shape"]))
 
 
 def is_saved(path: object) -> bool:

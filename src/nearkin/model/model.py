@@ -52,9 +52,12 @@ def request_for(table: Any, target: Any, options: dict[str, Any]) -> Request:
     return replace(new, from_file=old.from_file, arrays=old.arrays + new.arrays)
 
 
-def load(path: PathLike, *, threads: int | None = None) -> Any:
-    """Open a saved `Model` or `Index`. Nothing in the file is run."""
-    saved = store.load(path)
+def load(path: PathLike, *, threads: int | None = None, mapped: bool | None = None) -> Any:
+    """Open a saved `Model` or `Index`. Nothing in the file is run.
+
+    An index of 256 MB or more leaves its vectors in the file, as a memory map, unless `mapped` says otherwise.
+    """
+    saved = store.load(path, mapped)
     if saved.kind == "index":
         return Index.restore(saved, threads)
     request, decided, notes = saving.restore(saved, path)

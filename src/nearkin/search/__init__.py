@@ -2,6 +2,8 @@
 
 index      the public face: checks arguments, and holds the rows in parts
 part       picks a route through one part: plain, tree, cells or sparse, over groups if rows repeat
+mapped     cuts a large memory map into parts, and keeps what is built for them on disk
+shards     the same index, with its rows on Dask's workers
 asking     puts chunks of queries to the routes, in threads
 shortlist  what routes offer rows to: the one (distance, row) order, and the one merge
 exact      the one function of each metric. Routes only decide which rows it need not be run on

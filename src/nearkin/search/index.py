@@ -13,9 +13,9 @@ from nearkin.errors import NearkinError
 from nearkin.search.asking import Asker, Found
 from nearkin.search.closest import Pairs, closest_pairs
 from nearkin.search.exact import HAVERSINE, Array
+from nearkin.search.mapped import parts_of, rejoined
 from nearkin.search.metrics import MetricName, metric_for
 from nearkin.search.part import Part
-from nearkin.search.points import points_of
 from nearkin.search.sphere import check_degrees
 from nearkin.search.vectors import (
     Matrix,
@@ -30,6 +30,7 @@ from nearkin.search.vectors import (
     stacked,
 )
 from nearkin.threads import usable
+from nearkin.workers import current_client, is_dask
 
 if TYPE_CHECKING:
     from nearkin.store import Saved
@@ -58,13 +59,21 @@ def distance(first: Any, second: Any, metric: MetricName = "euclidean", **parame
 
 
 class Index:
-    """Exact nearest neighbours among `vectors`: a 2-D array, a memory map, or a SciPy sparse matrix.
+    """Exact nearest neighbours among `vectors`: a 2-D array, a memory map, a SciPy sparse matrix, or a Dask array.
 
     `metric` is a name or a function, and `parameters` are its own, such as `p`, `w`, `V` or `VI`.
 
     >>> Index([[0, 0], [3, 4], [6, 8]]).search([[3, 3]], k=2).rows
     array([[1, 0]])
     """
+
+    def __new__(cls, vectors: Any, *_: Any, **__: Any) -> Any:
+        if cls is Index and is_dask(vectors):
+            current_client()
+            from nearkin.search.shards import ShardedIndex
+
+            return object.__new__(ShardedIndex)
+        return object.__new__(cls)
 
     def __init__(
         self, vectors: Any, metric: MetricName = "euclidean", threads: int | None = None, **parameters: Any
@@ -75,7 +84,7 @@ class Index:
             raise NearkinError("An index needs at least one row, and the vectors have none.")
         self._metric = metric_for(metric, parameters, matrix)
         self.width: int = matrix.shape[1]
-        self._parts = [self._part(matrix)]  # Replaced, never changed, so that a search under way is not disturbed.
+        self._parts = self._parts_of(matrix)  # Replaced, never changed, so that a search under way is not disturbed.
         self._adding = Lock()
         self._shapes_of_one = (1, self.width), (self.width,)
 
@@ -154,15 +163,15 @@ class Index:
             matrix = dense(matrix) if is_sparse(matrix) else sparse(matrix)
         if not matrix.shape[0]:
             return
-        part = self._part(kept(matrix, self._threads))
+        added = self._parts_of(matrix := kept(matrix, self._threads))
         with self._adding:
             # Parts at least halve in size from one to the next, so there are few, and each row is copied few times.
-            parts, last = self._parts.copy(), [part.vectors]
+            parts, last = self._parts.copy(), [matrix]
             while parts and parts[-1].count < 2 * sum(piece.shape[0] for piece in last):
                 if is_mapped(parts[-1].vectors) or is_mapped(matrix):
                     break
                 last.insert(0, parts.pop().vectors)
-            self._parts = [*parts, part if len(last) == 1 else self._part(stacked(last))]
+            self._parts = parts + (added if len(last) == 1 else self._parts_of(stacked(last)))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the vectors and the metric to one file, which `nearkin.load` reads."""
@@ -200,12 +209,12 @@ class Index:
         return partial(type(self), **self._metric.options), (self._vectors(), self.metric, self._asked_threads)
 
     def _vectors(self) -> Matrix:
-        return stacked([part.vectors for part in self._parts])
+        return rejoined([part.vectors for part in self._parts])
 
-    def _part(self, matrix: Matrix) -> Part:
+    def _parts_of(self, matrix: Matrix) -> list[Part]:
         if self._metric.code == HAVERSINE:
             check_degrees(matrix, "vectors")
-        return Part(matrix, points_of(matrix, self._metric, self._threads), self._metric, self._threads)
+        return parts_of(matrix, self._metric, self._threads)
 
     def _fitting(self, values: Any, what: str) -> Matrix:
         matrix = as_matrix(values, what, one_allowed=True)

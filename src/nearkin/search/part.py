@@ -33,7 +33,7 @@ class Part:
         self.vectors, self.points, self._metric, self._threads, self._mask = vectors, points, metric, threads, mask
         self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
         self.shortcut: Callable[[Array, int], Any] | None = None
-        self._tuned = Once(Part._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
+        self._tuned = Once(type(self)._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
         self._unmasked: Route | None = None
         self._narrowed: Part | None = None
         self._spent = 0.0
@@ -50,7 +50,7 @@ class Part:
         """The part with just some rows. The last is remembered, so asking again with one mask builds only once."""
         part = self._narrowed
         if part is None or part._mask is None or not np.array_equal(mask, part._mask):
-            self._narrowed = part = Part(self.vectors, self.points, self._metric, self._threads, mask.copy())
+            self._narrowed = part = type(self)(self.vectors, self.points, self._metric, self._threads, mask.copy())
         part._unmasked = self.built
         return self if part.count == self.count else part
 

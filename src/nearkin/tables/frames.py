@@ -15,6 +15,7 @@ from nearkin.tables import limits
 from nearkin.tables.grid import Source
 from nearkin.tables.names import distinct_names, unnamed
 from nearkin.tables.values import spell
+from nearkin.workers import is_dask
 
 _ONE_TYPE: dict[frozenset[type], Any] = {
     frozenset(): pl.String,
@@ -28,6 +29,8 @@ _ONE_TYPE: dict[frozenset[type], Any] = {
 
 
 def from_memory(table: Any, name: str = "the table") -> Source:
+    if is_dask(table):
+        raise NearkinError("Only fit, predict and Index work on a cluster. For this, bring it here with .compute().")
     library = next((kind.__module__.partition(".")[0] for kind in type(table).__mro__ if _is_frame_type(kind)), None)
     if library == "pandas":
         return _from_pandas(table.to_frame() if table.ndim == 1 else table)

@@ -1,0 +1,64 @@
+"""Dask's workers, which hold shards of the known rows. Dask itself is imported only once it is asked for."""
+
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from importlib.util import find_spec
+from itertools import cycle
+from typing import Any
+
+from nearkin.errors import NearkinError
+
+
+def is_dask(value: object) -> bool:
+    return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
+
+
+def require_dask() -> None:
+    if find_spec("distributed") is None:
+        raise NearkinError(
+            "A cluster needs Dask's distributed package. In nearkin's folder, run: pip install \".[dask]\""
+        )
+
+
+def connected() -> Any:
+    """The current Dask client, or None. None is ever started here: Dask's default listens on every interface."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return sys.modules["distributed"].Client.current()
+    except ValueError:
+        return None
+
+
+def current_client() -> Any:
+    require_dask()
+    if (client := connected()) is None:
+        raise NearkinError(
+            "A Dask array or frame is worked on by a cluster, and there is no Dask client. Connect one first, with "
+            "distributed.Client(ADDRESS), or bring the data here with .compute()."
+        )
+    return client
+
+
+def places(client: Any) -> list[str]:
+    """Each worker's address, once for each of its threads, and in turns."""
+    if not client.nthreads():
+        try:
+            client.wait_for_workers(1, timeout=60)
+        except TimeoutError as error:
+            raise NearkinError("The cluster has had no worker for a minute. Start one with `dask worker`.") from error
+    threads = client.nthreads()
+    return [address for turn in range(max(threads.values())) for address in sorted(threads) if threads[address] > turn]
+
+
+def spread(client: Any, build: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
+    """Build shards on the workers in turn, as futures. Dask builds one again elsewhere if its worker is lost."""
+    return [
+        client.submit(build, *own, workers=[place], allow_other_workers=True, pure=False)
+        for own, place in zip(arguments, cycle(places(client)), strict=False)
+    ]
+
+
+def ask(client: Any, question: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
+    """The answers of all at once. Dask runs each where the shard among its arguments lies."""
+    return list(client.gather([client.submit(question, *own, pure=False) for own in arguments]))
