@@ -33,6 +33,11 @@ def load(name):
         return (centres[random.integers(100, size=350_000)] + random.normal(size=(350_000, int(width)))).astype("f4")
     if kind == "normal":
         return random.standard_normal((105_000, int(width)), np.float32)
+    if kind == "fading":  # Like embeddings: variance falls off as 1 / rank, along directions that are not the axes.
+        values = (
+            random.standard_normal((55_000, int(width)), np.float32) / np.arange(1, int(width) + 1, dtype="f4") ** 0.5
+        )
+        return values @ np.linalg.qr(random.standard_normal((int(width),) * 2, np.float32))[0]
     if kind == "heavy":
         return (random.lognormal(0, 1.5, (105_000, int(width))) * 10 ** random.uniform(-2, 3, int(width))).astype("f4")
     if kind == "words":  # Documents of about 60 words, drawn by Zipf's law.
@@ -165,6 +170,10 @@ GROUPS = {
     },
     "Heavy tails, mixed units": {f"heavy-{width}": partial(nearest, f"heavy-{width}", 5000) for width in (20, 100)},
     "10 to 30 columns": {f"normal-{width}": partial(nearest, f"normal-{width}", 5000) for width in (10, 16, 30)},
+    "Very wide": {
+        name: partial(nearest, name, 3000, metric="cosine", rows=50_000)
+        for name in ("fading-768", "normal-384", "normal-768")
+    },
     "Self-join": {"sift": partial(self_join, "sift", 30_000), "places": partial(self_join, "places", None)},
     "Radius search": {"sift": partial(within, "sift", 2000), "lidar": partial(within, "lidar", 50_000)},
     "Haversine": {"places": partial(nearest, "places", 100_000, metric="haversine")},

@@ -72,6 +72,15 @@ def test_structure_is_projected(shape, oracle):
     oracle.assert_nearest(index.search(queries, 10), oracle.distances(queries, rows, "euclidean"))
 
 
+@pytest.mark.filterwarnings("error")
+def test_planning_survives_rows_of_every_size(oracle):
+    for seed in range(6):
+        rows, queries = oracle.make("mixed rows", 3000, 420, seed)
+        oracle.assert_nearest(
+            oracle.routed("cells", rows).search(queries[:6], 3), oracle.distances(queries[:6], rows, "euclidean")
+        )
+
+
 def test_noise_is_not_projected(oracle):
     assert oracle.routed("cells", oracle.make("normal", 3000, 96)[0])._parts[0].built._sketch.width == 96
 

@@ -23,7 +23,7 @@ def assembly(shape, triple, processor):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu=processor, opt=3)
-    module = llvm.parse_assembly(str(sweep.sweep_module(shape, tile.QUERIES, "sweep")))
+    module = llvm.parse_assembly(str(sweep.sweep_module(shape, tile.QUERIES, shape.lane_bits == 16, "sweep")))
     module.triple, module.data_layout = triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))
@@ -73,8 +73,15 @@ def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
     choose, decide = tile.tile_for, plan.plan_for
     monkeypatch.setattr(cells, "tile_for", lambda norm, size: shape if size == shape.code_bytes else choose(norm, size))
     monkeypatch.setattr(cells, "plan_for", lambda *given: decide(*given)._replace(code_bytes=shape.code_bytes))
-    for data, width in (("normal", 37), ("structured", 70), ("heavy tails", 9), ("far queries", 24), ("ties", 16)):
-        rows, queries = oracle.make(data, 1500, width)
+    for data, width in (
+        ("normal", 37),
+        ("structured", 70),
+        ("heavy tails", 9),
+        ("far queries", 24),
+        ("ties", 16),
+        ("normal", 405),
+    ):
+        rows, queries = oracle.make(data, 1500 if width < 400 else 400, width)
         index, truth = (
             oracle.routed("cells", rows, METRICS[shape.norm]),
             oracle.distances(queries, rows, METRICS[shape.norm]),

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from nearkin.threads import in_threads
 
 _NOBODY = np.empty(0, np.int64)
 _ENTRIES = 2**20  # The most in one shortlist: 16 MB.
+_QUIET = nullcontext(lambda done: None)
 _WORTH_THREADS, _WORTH_SHOWING = 3e6, 2e9  # Cycles.
 
 
@@ -67,8 +68,8 @@ class Asker(NamedTuple):
         found = Found(counts, np.empty(counts.sum()), np.empty(counts.sum(), np.int64))
         ends = np.cumsum(counts)
 
-        def place(piece: int) -> None:
-            chunk, own, distances, rows = pieces[piece]
+        def place(_: int) -> None:
+            chunk, own, distances, rows = pieces.pop()
             places = np.repeat(ends[chunk] - np.cumsum(own), own) + np.arange(len(rows))
             found.distances[places], found.rows[places] = distances, rows
 
@@ -77,7 +78,8 @@ class Asker(NamedTuple):
 
     def _points(self, queries: Matrix) -> Points:
         if not self.sparse:
-            return points_of(np.require(dense(queries), requirements="W"), self.metric)
+            matrix = dense(queries)  # A read-only one would compile second copies of kernels.
+            return points_of(matrix if matrix.flags.writeable and matrix.flags.aligned else matrix.copy(), self.metric)
         return points_of(queries if is_sparse(queries) else sparse(queries), self.metric)
 
     def _shortlist(self, points: Points, room: int, k: int, radius: float) -> Shortlist:
@@ -95,7 +97,7 @@ class Asker(NamedTuple):
             answer(np.arange(count), self._points(queries))
         elif count:
             chunks = -(-count // (step * threads)) * threads
-            order = self._order(queries) if count > 2 * step and self.routes else np.arange(count)
+            order = self._order(queries) if count >= 512 and self.routes else np.arange(count)
             with progress("Searching", count) if effort > _WORTH_SHOWING else _QUIET as advance:
 
                 def work(run: slice) -> None:
@@ -107,13 +109,9 @@ class Asker(NamedTuple):
     def _order(self, queries: Matrix) -> Array:
         """The queries with neighbours together, so that a chunk keeps to one region of the largest part."""
         route = self.routes[0][1]
-        if route.homes(self._points(queries[:1])) is None:
+        if not (homes := route.homes):
             return np.arange(queries.shape[0])
         runs = windows(queries, 2**16)
-        homes: list[Any] = in_threads(lambda run: route.homes(self._points(queries[run])), runs, self.threads)
-        joined = np.concatenate(homes)
+        joined = np.concatenate(in_threads(lambda run: homes(self._points(queries[run])), runs, self.threads))
         coarse = joined >> max(0, int(joined.max()).bit_length() - 16)  # 16 bits sort in linear time.
         return np.argsort(coarse.astype(np.uint16), kind="stable")
-
-
-_QUIET = nullcontext(lambda done: None)

@@ -4,15 +4,17 @@ Each query walks out from its own cell, in rounds of growing size. Within a roun
 a cell's codes are fetched once for all the queries that need it.
 
 The plan suits queries that are like the rows. For others the filter may be blunt, and let much of a cell through.
-Those visits are put off, and made with finer codes of every column, so no data makes a search much slower than that.
+Those visits are put off, and made with finer codes of every column, which bounds what any data can cost.
 """
 
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
+from nearkin.search.leaves import by_column
 from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
@@ -43,9 +45,11 @@ class Cells:
         self._sketch, self._size, width = plan.sketch, plan.size, self._matrix.width
         runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
-            leads = [np.concatenate(in_threads(lambda run: plan.sketch.lead(points, rows[run]), runs, threads))]
-            self._partition = partition(leads.pop(), plan.size, threads)  # Popped, so as to be freed at once.
-            self._coded = self._code(rows[self._partition.order], plan.sketch, plan.code_bytes, runs, threads)
+            if len(rows) > plan.size:  # A single cell needs no partition.
+                leads = [np.concatenate(in_threads(lambda run: plan.sketch.lead(points, rows[run]), runs, threads))]
+                self._partition = partition(leads.pop(), plan.size, threads)  # Popped, so as to be freed at once.
+                rows = rows[self._partition.order]
+            self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
         self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
@@ -55,54 +59,75 @@ class Cells:
         tile, size, row_bytes = tile_for(norm_of(self._metric), code_bytes), self._size, sketch.width * code_bytes
         coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components))
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
-        frames, biases = np.empty((cells, sketch.width + FRAME_EXTRAS)), np.zeros(cells * size, lane)
-        codes = _aligned(cells * size * row_bytes)
-        panels = codes.view(lane).reshape(-1, row_bytes // lane.itemsize, tile.panel)
+        frames, bias_bytes = np.empty((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
+        codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
 
         def code(run: slice) -> None:
             count = -(-(run.stop - run.start) // tile.panel) * tile.panel
-            flat, wide = np.zeros((count, row_bytes), np.uint8), np.zeros(count, np.int64)
-            encode(coding, sketch.of(self._points, rows[run]), size, frames[run.start // size :], flat, wide)
-            turned = flat.view(lane).reshape(-1, tile.panel, panels.shape[1]).transpose(0, 2, 1)
-            panels[run.start // tile.panel :][: len(turned)], biases[run.start :][:count] = turned, wide
+            own_codes, own_biases = np.zeros((count, row_bytes), np.uint8), np.zeros((count, coding.segments), np.int64)
+            encode(coding, sketch.of(self._points, rows[run]), size, frames[run.start // size :], own_codes, own_biases)
+            for own, shared in ((own_codes.view(lane), codes), (own_biases, biases)):
+                panels = shared.view(lane).reshape(-1, own.shape[1], tile.panel)
+                by_column(own, tile.panel, panels[run.start // tile.panel :])
 
         in_threads(code, runs, threads)
-        sweeps = sweep_address(tile, QUERIES), sweep_address(tile, FEW_QUERIES)
-        return Coded(coding, rows, size, tile.panel, frames, codes, biases.view(np.uint8), lane.itemsize, *sweeps)
+        sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, FEW_QUERIES))
+        return Coded(coding, rows, size, tile.panel, frames, codes, biases, bias_bytes, *sweeps)
 
-    def homes(self, queries: Points) -> Array:
+    @property
+    def homes(self) -> Callable[[Points], Array] | None:
+        return self._homes if len(self._coded.frames) > 1 else None
+
+    def _homes(self, queries: Points) -> Array:
         with self._sketch.working():
             lead = self._sketch.lead(queries, np.arange(len(queries.matrix)))
         return self._partition.homes(lead.astype(np.float64))
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
-        metric, boxes, count = self._metric, self._partition.boxes, len(queries.matrix)
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
-        asked = Asked(*queries, as_bytes(metric, self._matrix, queries.matrix), sketches, gain, margins)
-        usual = _Filter(self._coded, asked, Scratch.of(self._size, sketches.shape[1] * self._coded.coding.code_bytes))
-        homes = visits = self._partition.homes(leads) << QUERY_BITS | np.arange(count)
-        walks, batch = np.empty((count, boxes.walk_size)), 0
-        list_visits(metric, boxes, asked, homes, leads, walks, shortlist, batch, visits)
+        asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
+        usual = _Filter(self._coded, asked, Scratch.of(self._coded))
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off = []
-        while len(visits):
-            visits.sort()
+        for visits in self._rounds(asked, leads, shortlist):
             passed = self._scan(usual, visits, blunt, shortlist)
             if passed.any():
                 put_off.append(np.stack([visits, passed * checking])[:, passed > 0])
-            batch = min(max(4, 6 * batch), 512, len(self._coded.frames) - 1)
-            visits = np.empty(count * batch, np.int64)
-            if batch:
-                visits = visits[: list_visits(metric, boxes, asked, homes, leads, walks, shortlist, batch, visits)]
-            if put_off and (not len(visits) or sum(part.size for part in put_off) > 2**21):
-                self._refine(usual, np.hstack(put_off), queries, shortlist)
-                put_off = []
+            if sum(some.size for some in put_off) > 2**21:
+                self._refine(usual, put_off, queries, shortlist)
+        self._refine(usual, put_off, queries, shortlist)
 
-    def _refine(self, usual: _Filter, put_off: Array, queries: Points, shortlist: Shortlist) -> None:
-        """Make the visits that were put off, each given with the cost of measuring all that passed."""
-        (visits, costs), width, fine = put_off[:, np.argsort(put_off[0])], self._matrix.width, None
+    def _rounds(self, asked: Asked, leads: Array, shortlist: Shortlist) -> Iterator[Array]:
+        """The visits of each round, in order of cell. Each is listed under the limits that the last has left."""
+        count, others, batch = len(leads), len(self._coded.frames) - 1, 0
+        if not others:
+            yield np.arange(count)
+            return
+        homes = self._partition.homes(leads) << QUERY_BITS | np.arange(count)
+        walking = (
+            self._metric,
+            self._partition.boxes,
+            asked,
+            homes,
+            leads,
+            np.empty((count, self._partition.boxes.walk_size)),
+        )
+        list_visits(*walking, shortlist, batch, visits := homes)
+        while len(visits):
+            yield np.sort(visits)
+            batch = min(max(4, 6 * batch), 512, others)
+            visits = np.empty(count * batch, np.int64)
+            visits = visits[: list_visits(*walking, shortlist, batch, visits)]
+
+    def _refine(self, usual: _Filter, put_off: list[Array], queries: Points, shortlist: Shortlist) -> None:
+        """Make, and clear, the visits that were put off. Each comes with the cost of measuring all that passed."""
+        if not put_off:
+            return
+        together = np.hstack(put_off)
+        put_off.clear()
+        (visits, costs), width, fine = together[:, np.argsort(together[0])], self._matrix.width, None
         cells, starts = np.unique(visits >> QUERY_BITS, return_index=True)
         pays = np.add.reduceat(costs - self._refined_cost, starts) > 3e5 + 4 * self._size * width
         self._scan(usual, visits[np.repeat(~pays, np.diff(starts, append=len(visits)))], _NEVER, shortlist)
@@ -113,7 +138,7 @@ class Cells:
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                fine = _Filter(coded, asked, Scratch.of(self._size, 2 * columns.width))
+                fine = _Filter(coded, asked, Scratch.of(coded))
             self._scan(fine._replace(coded=coded), visits[start:stop] - (cell << QUERY_BITS), _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:

@@ -1,4 +1,4 @@
-"""Points as bytes, in the frame of one cell, and the score that a row within reach cannot exceed.
+"""Points as small integers, in the frame of one cell, and the score that a row within reach cannot exceed.
 
 A frame is a centre and a step, taken from the bulk of the cell's rows, so that neither an offset nor a wild row
 blunts it. Measure everything in steps from the centre, and let R be a query's reach.
@@ -12,6 +12,11 @@ Clipping would lose too much of a far query q, so under the Euclidean norm it is
 
 a row x within R of q, and within r of the centre, is within the root of (R^2 - (s^2 - s) |p|^2 + (s - 1) r^2) / s of p.
 Under the Manhattan norm, what clipping took from the query, less what it took from the row, comes straight off R.
+
+A Euclidean score is half the squared distance between codes: half the squares of each, rounded up, less their
+product. The tile can only add products, so rows are negated, and their bias cancels the query's offset. Where one
+lane would be too coarse for all columns, each segment is scored alone, and the scores are shifted down and added.
+Wrapping around and shifting only ever lower a score.
 """
 
 from typing import Any, NamedTuple
@@ -46,70 +51,84 @@ from nearkin.search.tile import Tile
 PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
+FILL = 0.6  # How much of the codes' range the bulk of a cell takes. The rest is for queries.
 
 
 class Coding(NamedTuple):
     norm: int
-    columns: int  # A multiple of eight.
+    code_bytes: int
+    columns: int  # A multiple of eight, as is the segment.
+    segment: int
+    segments: int
+    shift: int
     bound: float
     offset: float
     top_score: float
-    extent: float  # The length that a cell's rows are scaled to, so that few scores wrap around.
-    farthest: float  # A query further from the centre is pulled in, for the same reason.
-    code_bytes: int
+    extent: float  # The length that rows' segments are scaled to, so that few scores wrap around.
+    farthest: float  # A query with a longer segment is pulled in, for the same reason.
 
     @classmethod
     def of(cls, tile: Tile, columns: int, *, projected: bool) -> "Coding":
-        """Between few components, rows often lie opposite a query, so they are given less room."""
         top = 2.0 ** min(tile.lane_bits, 32) - 1
-        room = min(top, 2.0**30) ** 0.5
-        extents = {EUCLIDEAN: (0.57 if projected else 0.82) * room, MANHATTAN: top / 2, CHEBYSHEV: np.inf}
-        if (
-            tile.code_bytes == 2
-        ):  # Just fine enough, since distances crowd together as columns grow; the rest is for far queries.
-            extents[EUCLIDEAN] = min(extents[EUCLIDEAN], 500.0 + 3 * columns)
-        farthest = (1.22 if projected else 1.05) * room
-        return cls(
-            tile.norm,
-            columns,
-            float(tile.bound),
-            float(tile.offset),
-            top,
-            extents[tile.norm],
-            farthest,
-            tile.code_bytes,
-        )
+        room, segment = min(top, 2.0**30) ** 0.5, columns
+        if (tile.norm, tile.lane_bits) == (EUCLIDEAN, 16) and columns > 256:
+            segment = -(-columns // (LANES * -(-columns // 192))) * LANES
+        segments = -(-columns // segment)
+        # Between few components, rows often lie opposite a query, so they are given less room.
+        extent, farthest = (0.57 * room, 1.22 * room) if projected else (0.82 * room, 1.1 * room)
+        if tile.code_bytes == 2:  # Just fine enough, as distances crowd together with width. The rest is for queries.
+            extent = min(extent, 500.0 + 3 * columns)
+        extent = {EUCLIDEAN: extent, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
+        shape = columns, segment, segments, (segments - 1).bit_length()
+        return cls(tile.norm, tile.code_bytes, *shape, float(tile.bound), float(tile.offset), top, extent, farthest)
 
 
 @inline
-def _length(norm: int, lanes: Lanes) -> Any:
-    return root(sum_of(lanes)) if norm == EUCLIDEAN else fold(norm, lanes)
+def _length(norm: int, total: float) -> Any:
+    return root(total) if norm == EUCLIDEAN else total
 
 
 @inline
-def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tuple[float, float]:
-    """A point's distance from the centre, and its largest single gap, both times `factor`."""
-    total = widest = splat(0.0)
-    for column in range(0, coding.columns, LANES):
-        gap = (load(point, column) - load(frame, column)) * factor
-        total, widest = add_gap(coding.norm, total, gap), larger(widest, magnitude(gap))
-    return _length(coding.norm, total), largest_of(widest)
+def _stop(coding: Coding, start: int) -> int:
+    return start + coding.segment if start + coding.segment < coding.columns else coding.columns
 
 
 @inline
-def _round(coding: Coding, point: Pointer, frame: Pointer, factor: float, offset: float, codes: Pointer) -> Any:
-    """Write a point's codes plus `offset`. Gives the rounding error, the codes' total in the norm, and their sum."""
-    errors = total = sums = splat(0.0)
-    for column in range(0, coding.columns, LANES):
-        steps = smaller(larger((load(point, column) - load(frame, column)) * factor, -coding.bound), coding.bound)
-        code = rounded(steps)
-        errors, total, sums = add_gap(coding.norm, errors, steps - code), add_gap(coding.norm, total, code), sums + code
-        if coding.code_bytes == 1:
-            store(codes, column, code + offset)
-        else:
-            store(as_words(codes), column, code)
+def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tuple[float, float, float]:
+    """A point's distance from the centre, its longest segment, and its largest single gap, all times `factor`."""
+    whole, longest, widest = 0.0, 0.0, splat(0.0)
+    for segment in range(coding.segments):
+        total, start = splat(0.0), segment * coding.segment
+        for column in range(start, _stop(coding, start), LANES):
+            gap = (load(point, column) - load(frame, column)) * factor
+            total, widest = add_gap(coding.norm, total, gap), larger(widest, magnitude(gap))
+        part = fold(coding.norm, total)
+        whole, longest = whole + part, larger(longest, part)
+    return _length(coding.norm, whole), _length(coding.norm, longest), largest_of(widest)
+
+
+@inline
+def _round(
+    coding: Coding, point: Pointer, frame: Pointer, factor: float, offset: float, codes: Pointer, terms: Pointer
+) -> tuple[float, float]:
+    """Write a point's codes plus `offset`, and each segment's term of the score, which cancels the other side's
+    offset. Gives the rounding error, and the last segment's total in the norm."""
+    errors, total = splat(0.0), 0.0
+    for segment in range(coding.segments):
+        totals, sums, start = splat(0.0), splat(0.0), segment * coding.segment
+        for column in range(start, _stop(coding, start), LANES):
+            steps = smaller(larger((load(point, column) - load(frame, column)) * factor, -coding.bound), coding.bound)
+            code = rounded(steps)
+            errors, totals = add_gap(coding.norm, errors, steps - code), add_gap(coding.norm, totals, code)
+            sums += code
+            if coding.code_bytes == 1:
+                store(codes, column, code + offset)
+            else:
+                store(as_words(codes), column, code)
+        total = sum_of(totals)
+        terms[segment] = ((int(total) + 1) >> 1) - int((coding.offset - offset) * sum_of(sums))
     # The last term covers float64's own rounding: a few parts in 1e16 of the bound, in each column.
-    return _length(coding.norm, errors) + 1e-9 * coding.columns, int(sum_of(total)), int(sum_of(sums))
+    return _length(coding.norm, fold(coding.norm, errors)) + 1e-9 * coding.columns, total
 
 
 @inline
@@ -130,8 +149,8 @@ def _choose_frame(coding: Coding, points: Pointer, count: int, frame: Pointer) -
         store(frame, column, _middle(a, b, c) * (1 / 21))
     needs[0] = needs[1] = needs[2] = needs[3] = 1e-155
     for sample in range(64):
-        length, widest = _size(coding, at(points, (sample * count >> 6) * columns), frame, 1.0)
-        need = larger(length / coding.extent, widest / (0.6 * coding.bound))
+        _, longest, widest = _size(coding, at(points, (sample * count >> 6) * columns), frame, 1.0)
+        need = larger(longest / coding.extent, widest / (FILL * coding.bound))
         for place in range(4):
             needs[place], need = larger(needs[place], need), smaller(needs[place], need)
     frame[columns + PER_STEP] = 1 / needs[3]
@@ -139,23 +158,18 @@ def _choose_frame(coding: Coding, points: Pointer, count: int, frame: Pointer) -
 
 @entry
 def encode(coding: Coding, points: Array, size: int, frames: Array, codes: Array, biases: Array) -> None:
-    """Give each run of `size` points a frame, and write their codes and biases.
-
-    A Euclidean score is half the squared distance between codes, plus at most 1: the halved squares of each, less
-    their product. The tile can only add products, so rows are negated, and their bias cancels the query's offset.
-    """
-    columns, negated = coding.columns, coding.norm == EUCLIDEAN
+    """Give each run of `size` points a frame, and write their codes and biases."""
+    columns = coding.columns
     for cell in range((len(points) + size - 1) // size):
         start, frame = cell * size, at(frames, cell * frames.shape[1])
         count = size if start + size < len(points) else len(points) - start
         _choose_frame(coding, at(points, start * columns), count, frame)
         per_step, worst, radius, clipped = frame[columns + PER_STEP], 0.0, 0.0, 0.0
-        factor, offset = (-per_step, 0.0) if negated else (per_step, coding.offset)
+        factor, offset = (-per_step, 0.0) if coding.norm == EUCLIDEAN else (per_step, coding.offset)
         for row in range(start, start + count):
-            point = at(points, row * columns)
+            point, own_codes = at(points, row * columns), at(codes, row * codes.shape[1])
             length = _size(coding, point, frame, per_step)[0] * (1 + rounding(columns))
-            error, total, code_sum = _round(coding, point, frame, factor, offset, at(codes, row * codes.shape[1]))
-            biases[row] = ((total + 1) >> 1) - int(coding.offset) * code_sum
+            error, total = _round(coding, point, frame, factor, offset, own_codes, at(biases, row * coding.segments))
             worst, radius, clipped = (
                 larger(worst, error),
                 larger(radius, length),
@@ -165,24 +179,26 @@ def encode(coding: Coding, points: Array, size: int, frames: Array, codes: Array
 
 
 @inline
-def take_aim(coding: Coding, query: Pointer, frame: Pointer, reach: float, codes: Pointer, aim: Pointer) -> int:
-    """Write a query's codes and aim. Gives its term of the score, or -1 if the whole cell is out of reach."""
+def take_aim(
+    coding: Coding, query: Pointer, frame: Pointer, reach: float, codes: Pointer, terms: Pointer, aim: Pointer
+) -> Any:
+    """Write a query's codes, terms and aim, and give its `score_limit`."""
     columns, slack = coding.columns, rounding(coding.columns)
     per_step, radius = frame[columns + PER_STEP], frame[columns + RADIUS]
-    length, widest = _size(coding, query, frame, per_step)
+    length, longest, widest = _size(coding, query, frame, per_step)
     if reach * per_step + radius < length * (1 - slack) < np.inf:
-        return -1
-    pull, shift = larger(length / coding.farthest, widest / (1.3 * coding.bound)), 0.0
+        return -1.0
+    pull, shift = larger(longest / coding.farthest, widest / (1.3 * coding.bound)), 0.0
     # With a wild row in the cell, r is so large that pulling would lose more than clipping.
     if coding.norm == EUCLIDEAN and 1 < pull < 1e100 and radius * pull < 2.5 * length:
         shift = (pull - 1) * (radius * radius * (1 + slack) - length * length / pull * (1 - slack))
     else:
         pull = 1.0
-    error, total, _ = _round(coding, query, frame, per_step / pull, coding.offset, codes)
+    error, total = _round(coding, query, frame, per_step / pull, coding.offset, codes, terms)
     if coding.norm == MANHATTAN and length < np.inf:
         shift = smaller(frame[columns + CLIPPED] - (length * (1 - slack) - total - error), 0.0)
     aim[PULL], aim[SHIFT], aim[ERRORS] = pull, shift, error + frame[columns + ERROR]
-    return int(total + 1) >> 1
+    return score_limit(coding, frame, aim, reach)
 
 
 @inline
@@ -195,4 +211,5 @@ def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float) -> A
     if square < 0:
         return -1.0
     steps = root(square) + aim[ERRORS]
-    return smaller(steps * steps / 2 + 1.001, coding.top_score)
+    # Rounding two halves up adds at most 1 to each segment's score.
+    return smaller((steps * steps / 2 + 1.001 * coding.segments) / (1 << coding.shift), coding.top_score)

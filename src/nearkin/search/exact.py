@@ -29,6 +29,7 @@ from nearkin.search.simd import (
     read,
     read_one,
     root,
+    rounded,
     smaller,
     splat,
     store,
@@ -133,14 +134,21 @@ def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointe
 def as_bytes(metric: int, rows: Rows, queries: Array) -> Array:
     """The queries as `byte_distance` takes them; or none, unless they and the rows are all bytes."""
     if metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.kind in (UINT8, INT8) and 32 <= rows.width <= 2**15:
-        shift = 128 * (rows.kind == INT8)
-        if (
-            queries.min() >= -shift
-            and queries.max() <= 255 - shift
-            and ((whole := queries.astype(np.int16)) == queries).all()
-        ):
-            return np.asarray(whole + shift)
+        whole = np.empty(queries.shape, np.int16)
+        if _narrow(queries, 128.0 * (rows.kind == INT8), whole):
+            return whole
     return np.empty((0, 0), np.int16)
+
+
+@entry
+def _narrow(queries: Array, shift: float, whole: Array) -> bool:
+    fits = True
+    for place in range(queries.size):
+        value = at(queries, 0)[place]
+        byte = rounded(smaller(larger(value + shift, 0.0), 255.0))
+        at(whole, 0)[place] = np.int32(byte)
+        fits &= byte - shift == value
+    return fits
 
 
 @inline

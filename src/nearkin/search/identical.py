@@ -8,12 +8,13 @@ from nearkin.search.exact import Array
 from nearkin.search.points import Points, Route
 from nearkin.search.shortlist import EVERY, Shortlist, arrange, offer, room_for, tighten
 from nearkin.search.simd import at, entry, prefetch
-from nearkin.search.vectors import Matrix, as_matrix, is_sparse, pick, windows
+from nearkin.search.vectors import Matrix, as_matrix, check_values, is_sparse, pick, windows
 
 
 def identical_rows(vectors: Any) -> tuple[Array, Array]:
     """The first row of each group of identical rows, and each row's group. Groups go by first appearance."""
     matrix = as_matrix(vectors, "vectors")
+    check_values(matrix, "vectors")
     return groups_among(matrix, np.arange(matrix.shape[0]))
 
 
@@ -73,7 +74,7 @@ def _differ(matrix: Matrix, rows: Array, others: Array) -> Array:
     for window in windows(np.broadcast_to(0, (len(rows), matrix.shape[1])), 2**15):
         unequal = pick(matrix, rows[window]) != pick(matrix, others[window])
         if unequal.any():
-            differ[window] = unequal.any(axis=1) & (rows[window] != others[window])  # NaN is not even equal to itself.
+            differ[window] = unequal.any(axis=1)
     return differ
 
 

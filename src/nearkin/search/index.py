@@ -2,7 +2,7 @@
 
 from functools import partial
 from itertools import accumulate, pairwise
-from numbers import Integral, Real
+from numbers import Real
 from os import PathLike
 from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -79,6 +79,8 @@ class Index:
         self, vectors: Any, metric: MetricName = "euclidean", threads: int | None = None, **parameters: Any
     ) -> None:
         self._threads, self._asked_threads = usable(threads), threads
+        if callable(metric):  # It would gain nothing from threads, and may not expect them.
+            self._threads = 1
         matrix = kept(as_matrix(vectors, "vectors"), self._threads)
         if not matrix.shape[0]:
             raise NearkinError("An index needs at least one row, and the vectors have none.")
@@ -257,7 +259,7 @@ def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:
 
 
 def _check_count(name: str, value: Any) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | Integral) or value < 1:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < 1:
         raise NearkinError(f"{name} must be a whole number from 1 up, not {value!r}.")
 
 

@@ -11,6 +11,7 @@ from nearkin.errors import NearkinError, suggest
 from nearkin.search import exact
 from nearkin.search.exact import Array
 from nearkin.search.vectors import Matrix, dense, windows
+from nearkin.threads import single_blas
 
 _TUNED = {
     "euclidean": exact.EUCLIDEAN,
@@ -92,7 +93,8 @@ def _general(name: str, options: dict[str, Any], vectors: Matrix) -> Metric:
         if name == "seuclidean" and "V" not in options:
             options["V"] = _spread(vectors, name, "V")
         if name == "mahalanobis" and "VI" not in options:
-            options["VI"] = np.linalg.inv(_spread(vectors, name, "VI")).T
+            with single_blas():
+                options["VI"] = np.linalg.inv(_spread(vectors, name, "VI")).T
         trial = np.ones((1, vectors.shape[1]))
         with np.errstate(all="ignore"):
             cdist(trial, trial, "cityblock" if name == "manhattan" else name, **options)

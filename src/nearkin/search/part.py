@@ -22,6 +22,7 @@ from nearkin.threads import Once
 # Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
 # process first spends this much on plain searches.
 _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
+_BEFORE_SHORTCUT = 10  # Searches for one query: the shortcut, too, has to be compiled.
 
 
 class Part:
@@ -36,7 +37,7 @@ class Part:
         self._tuned = Once(type(self)._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
         self._unmasked: Route | None = None
         self._narrowed: Part | None = None
-        self._spent = 0.0
+        self._spent, self._lone_queries = 0.0, 0
 
     @property
     def built(self) -> Route | None:
@@ -58,7 +59,8 @@ class Part:
         """The route for a search of this size."""
         code, matrix = self._metric.code, self.points.matrix
         if self.built:
-            if queries == 1 and code != HAVERSINE and hasattr(self.built, "shortcut"):
+            self._lone_queries += queries == 1
+            if self._lone_queries > _BEFORE_SHORTCUT and code != HAVERSINE and hasattr(self.built, "shortcut"):
                 self.shortcut = self.built.shortcut()
             return self.built
         if code is None or is_sparse(matrix):
@@ -141,10 +143,7 @@ class _Masked:
 
     def __init__(self, route: Route, mask: Array) -> None:
         self._route, self._mask = route, mask
-        self.chunk, self.effort = route.chunk, route.effort
-
-    def homes(self, queries: Points) -> Array | None:
-        return self._route.homes(queries)
+        self.chunk, self.effort, self.homes = route.chunk, route.effort, route.homes
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         self._route.fill(queries, shortlist._replace(allowed=self._mask))

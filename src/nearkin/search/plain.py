@@ -22,14 +22,11 @@ def plain_cost(count: int, width: int, queries: int) -> float:
 class Plain:
     """For small jobs, and for memory maps that kernels cannot read in place. It compiles and loads the least."""
 
-    chunk = 512
+    chunk, homes = 512, None
 
     def __init__(self, points: Points, rows: Array, metric: int) -> None:
         self._points, self._rows, self._metric = points, rows, metric
         self.effort = 1500 + plain_cost(len(rows), points.matrix.shape[1], self.chunk) / self.chunk
-
-    def homes(self, queries: Points) -> None:
-        return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         matrix, squares = self._points
@@ -101,14 +98,16 @@ def _compare(
 class General:
     """Any other metric, by SciPy or the caller's function. Sparse rows are made dense one small block at a time."""
 
+    homes = None
+
     def __init__(self, points: Points, rows: Array, metric: Metric) -> None:
         self._matrix, self._rows, self._metric = points.matrix, rows, metric
         width = points.matrix.shape[1]
-        self.chunk, self.effort = max(1, min(64, 2**20 // width)), len(rows) * (2.0 * width + 20)
+        self.chunk, self.effort = (
+            max(1, min(64, 2**20 // width)),
+            len(rows) * (5000.0 if callable(metric.name) else 2.0 * width + 20),
+        )
         self._block = max(1, min(4096, 2**19 // width, 2**23 // width**2 if metric.name == "mahalanobis" else 4096))
-
-    def homes(self, queries: Points) -> None:
-        return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         asked = dense(queries.matrix)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.codes import Coding
+from nearkin.search.codes import FILL, Coding
 from nearkin.search.exact import EUCLIDEAN, Array
 from nearkin.search.points import Points
 from nearkin.search.simd import LANES
@@ -32,17 +32,17 @@ def sweep_cost(width: int, code_bytes: int) -> float:
 
 def check_cost(width: int, as_bytes: bool = False) -> float:
     """Of fetching and measuring one row."""
-    return 130 + width / (6 if as_bytes else 2)
+    return 130 + width * (0.4 if as_bytes else 0.7)
 
 
 def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Plan:
     """The plan that should answer so many queries soonest."""
     count, width = len(rows), points.matrix.shape[1]
     columns = Columns.of_width(width)
-    if count <= 1024:
-        return Plan(columns, 1 << max(6, (count - 1).bit_length()))
+    if count <= 1024:  # One cell.
+        return Plan(columns._replace(leading=np.arange(0)), 1 << max(6, (count - 1).bit_length()))
     if width <= LEADING:
-        return Plan(columns, _size(count, columns.width, 0.2))
+        return Plan(columns, _size(count, columns.width, 0.3))
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
     centre = np.partition(few, 31, axis=0)[31]
     gaps = np.abs(few - centre)
@@ -65,12 +65,12 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Pl
             if cost < min(costs.values()) * (0.4 + 0.45 * visited):  # Cells of plain columns are skipped less.
                 mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
                 return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, visited))
-    return plan._replace(code_bytes=1 if costs[1] < 1.3 * costs[2] else 2)
+    return plan._replace(code_bytes=1 if costs[1] < costs[2] else 2)
 
 
 def _size(count: int, width: int, visited: float) -> int:
-    """Small cells are skipped more finely, and large ones visited less often. Their codes should fit the cache."""
-    size = min(max(256, 14 * (count * visited) ** 0.5), 4096, max(256, 2**19 // width))
+    """Small cells are skipped more finely, and large ones visited less often. Coding one takes it whole as float64."""
+    size = min(max(256, 17 * count**0.5 * visited**0.75), 4096, max(256, 2**21 // width))
     return 1 << int(np.log2(size))
 
 
@@ -85,7 +85,7 @@ class _Probe:
         self.sample, self.squares, self._checking = sample, self._between(sample), checking
         # Distances grow as a power of rank, which carries the sample's nearest over to the k-th among all rows.
         nearest = np.maximum(np.sort(self.squares)[:, :16], 1e-20)
-        power = np.median(np.log(nearest[:, 15] / nearest[:, 1])) / np.log(8)
+        power = min(2, np.median(np.log(nearest[:, 15] / nearest[:, 1])) / np.log(8))
         self.reach = nearest[:, 3:4] * (k * self.squares.shape[1] / count / 4) ** power
         self._radius = np.sqrt(0.6 * nearest[:, 15:])  # Of the cell around each probe.
         self._wanted = np.mean(self.squares <= self.reach)
@@ -100,11 +100,12 @@ class _Probe:
         """Cycles per pair, for a sketch of `kept` columns between which these are the squared distances."""
         width = self.sample.shape[1]
         coding = Coding.of(tile_for(EUCLIDEAN, code_bytes), kept, projected=kept < width)
-        errors = 2 * (kept / 12) ** 0.5 * self._radius * max(1 / coding.extent, 6 / kept**0.5 / coding.bound)
+        step = max(1 / coding.extent / coding.segments**0.5, 3.6 / kept**0.5 / (FILL * coding.bound))
+        errors = 2 * (kept / 12) ** 0.5 * self._radius * step
         if kept < width:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(_squared(self.sample[:_PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
-        return float(visited * sweep_cost(kept, code_bytes) + 2.2 * passed * self._checking)
+        return float(visited * sweep_cost(kept, code_bytes) + 3 * passed * self._checking)
 
     def best_width(self, basis: Array, queries: int) -> tuple[float, int, float]:
         """The least cost, its number of components, and the share of cells that a query will visit."""
@@ -120,7 +121,7 @@ class _Probe:
 def _principal(sample: Array, count: int) -> Array:
     """The leading directions of a sample, as columns."""
     lengths = np.sqrt(_squared(sample)) + 1e-10
-    shrink = np.minimum(1, 3 * np.median(lengths) / lengths)  # So that no wild row takes a direction.
+    shrink = 1 / np.maximum(lengths, 3 * np.median(lengths))  # No wild row takes a direction, and nothing overflows.
     sample = sample * shrink.astype(np.float32)[:, None]
     sample -= sample.mean(axis=0)
     if sample.shape[1] <= 1.5 * count:

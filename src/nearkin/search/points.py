@@ -1,5 +1,6 @@
 """Vectors made ready for a metric: rows of the index and chunks of queries alike."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -36,8 +37,9 @@ class Route(Protocol):
     chunk: int  # How many queries to take at a time: enough to be efficient, few enough to let Ctrl-C through.
     effort: float  # Roughly, the cycles that one query takes.
 
-    def homes(self, queries: Points) -> Array | None:
-        """A number for each query, such that queries with close numbers are best asked together."""
+    @property
+    def homes(self) -> Callable[[Points], Array] | None:
+        """If it helps: a number for each query, such that queries with close numbers are best asked together."""
 
     def fill(self, queries: Points, shortlist: Shortlist) -> Any:
         """Offer every row that may be within a query's limit."""

@@ -38,7 +38,7 @@ class Coded(NamedTuple):
     frames: Array
     codes: Array
     biases: Array  # As bytes, since their width is the tile's.
-    bias_bytes: int
+    bias_bytes: int  # For each row.
     sweep: int
     sweep_few: int
 
@@ -59,6 +59,7 @@ class Scratch(NamedTuple):
 
     codes: Array
     words: Array
+    terms: Array
     scores: Array
     masks: Array
     chosen: Array  # Except this: the rows to list next.
@@ -66,11 +67,12 @@ class Scratch(NamedTuple):
     listed_rows: Array
 
     @classmethod
-    def of(cls, size: int, row_bytes: int) -> "Scratch":
+    def of(cls, coded: Coded) -> "Scratch":
+        size, row_bytes = coded.size, coded.coding.columns * coded.coding.code_bytes
         codes, words = np.zeros((QUERIES, row_bytes), np.uint8), np.empty((QUERIES, 4 * row_bytes), np.uint8)
         scores, masks = np.zeros((QUERIES, size), np.int32), np.zeros((QUERIES, size // 64), np.int64)
-        listed = QUERIES, size + LANES
-        return cls(codes, words, scores, masks, masks[0].copy(), np.empty(listed), np.empty(listed, np.int64))
+        terms, listed = np.zeros((QUERIES, coded.coding.segments), np.int64), (QUERIES, size + LANES)
+        return cls(codes, words, terms, scores, masks, masks[0].copy(), np.empty(listed), np.empty(listed, np.int64))
 
 
 @inline
@@ -162,7 +164,7 @@ def scan_cells(
     A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`.
     """
     coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
-    seats, terms, limits, counts = scratch_ints(), scratch_ints(), scratch_ints(), scratch_ints()
+    seats, limits, counts = scratch_ints(), scratch_ints(), scratch_ints()
     aims, cutoffs = scratch_floats(), scratch_floats()
     while visit < len(visits):
         cell, seated = visits[visit] >> QUERY_BITS, 0
@@ -171,8 +173,8 @@ def scan_cells(
         while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
             query, aim = visits[visit] & _QUERY_MASK, at(aims, seated * AIM_SIZE)
             reach, codes = _reach(metric, asked, query, shortlist), at(scratch.codes, seated * row_bytes)
-            terms[seated] = take_aim(coding, at(asked.sketches, query * coding.columns), frame, reach, codes, aim)
-            limit = score_limit(coding, frame, aim, reach) if terms[seated] >= 0 else -1.0
+            sketch, terms = at(asked.sketches, query * coding.columns), at(scratch.terms, seated * coding.segments)
+            limit = take_aim(coding, sketch, frame, reach, codes, terms, aim)
             if limit == coding.top_score and count > blunt and reach < np.inf:
                 put_off[visit], limit = count, -1.0
             seats[seated], limits[seated] = visit, int(limit)
@@ -185,9 +187,11 @@ def scan_cells(
             at(coded.biases, cell * size * coded.bias_bytes),
             (count + coded.panel - 1) // coded.panel,
             row_bytes,
+            coding.segment * coding.code_bytes,
+            coding.shift,
             scratch.codes,
             scratch.words,
-            terms,
+            scratch.terms,
             limits,
             scratch.scores,
             scratch.masks,

@@ -48,7 +48,8 @@ class Columns(NamedTuple):
         return np.asarray(lead * points.scales(rows)[:, None] if len(points.squares) else lead)
 
     def of_queries(self, queries: Points) -> Sketched:
-        sketches = self.of(queries, np.arange(len(queries.matrix)))
+        ready = queries.matrix.shape[1] == self.width and not len(queries.squares)
+        sketches = queries.matrix if ready else self.of(queries, np.arange(len(queries.matrix)))
         return Sketched(sketches, sketches.take(self.leading, axis=1), 1.0, np.zeros(len(sketches)))
 
 

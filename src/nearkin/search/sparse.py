@@ -69,6 +69,8 @@ class Split(NamedTuple):
 
 
 class Sparse:
+    homes = None
+
     def __init__(self, points: Points, rows: Array, metric: int, threads: int) -> None:
         self._points, self._metric, self._matrix = points, metric, Compressed.of(points.matrix)
         if len(rows) < points.matrix.shape[0]:
@@ -105,9 +107,6 @@ class Sparse:
         used = self._used.astype(matrix.columns.dtype)
         _split(self._metric, matrix, points.scales(), used, self._slots, self._filled, self._apart, split)
         return split
-
-    def homes(self, queries: Points) -> None:
-        return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         split = self._split(queries)

@@ -1,5 +1,6 @@
 """A tile's sweep over a cell, written as LLVM code, since its scores must stay in registers."""
 
+from functools import cache
 from typing import Any
 
 from llvmlite import ir
@@ -15,13 +16,15 @@ from nearkin.search.tile import Tile
 _BYTES = I8.as_pointer()
 _ARGUMENTS = {
     "codes": _BYTES,  # (panel, step, row of the panel, byte of the lane)
-    "biases": _BYTES,  # A lane for each row.
+    "biases": _BYTES,  # (panel, segment, row of the panel), as lanes.
     "panels": I64,
     "row_bytes": I64,
+    "segment_bytes": I64,
+    "shift": I64,
     "queries": _BYTES,  # (query, byte)
     "words": _BYTES,  # Scratch space, four times as large.
-    "terms": _BYTES,  # An int64 for each query, as are the limits.
-    "limits": _BYTES,
+    "terms": _BYTES,  # (query, segment), as int64.
+    "limits": _BYTES,  # An int64 for each query.
     "scores": _BYTES,  # (query, row), as 32 bits.
     "masks": _BYTES,  # (query, row), as one bit.
     "size": I64,  # The rows that those two have room for.
@@ -62,8 +65,9 @@ class _Writer:
     all scores are stored, and a bit is set in the masks for each that passed.
     """
 
-    def __init__(self, function: Any, tile: Tile, seats: int) -> None:
-        self.tile, self.seats, self.given = tile, seats, dict(zip(_ARGUMENTS, function.args, strict=True))
+    def __init__(self, function: Any, tile: Tile, seats: int, segmented: bool) -> None:
+        self.tile, self.seats, self.segmented = tile, seats, segmented
+        self.given = dict(zip(_ARGUMENTS, function.args, strict=True))
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
         self.lanes = ir.VectorType(ir.IntType(tile.lane_bits), tile.vector_bits // tile.lane_bits)
         self.vector_bytes, self.lane_bytes = tile.vector_bits // 8, tile.lane_bits // 8
@@ -95,20 +99,44 @@ class _Writer:
             self.store(shuffle(self.builder, some, pattern), "words", (eight.index, 8 * self.copies))
 
     def score(self, panel: Any) -> None:
+        builder, row_bytes, length = self.builder, self.given["row_bytes"], self.given["segment_bytes"]
+        if not self.segmented:
+            self.score_segment(panel, I64(1), I64(0), I64(0), row_bytes)
+            return
+        slots = [slot for slots in self.held for slot in slots]
+        totals = cgutils.alloca_once(builder, self.lanes, len(slots))
+        places = [builder.gep(totals, [I64(place)]) for place in range(len(slots))]
+        for place in places:
+            builder.store(self.lanes(None), place)
+        segments = builder.udiv(builder.add(row_bytes, builder.sub(length, I64(1))), length)
+        shift = repeat(builder, builder.trunc(self.given["shift"], self.lanes.element), self.lanes.count)
+        with cgutils.for_range(builder, segments) as segment:
+            start = builder.mul(segment.index, length)
+            stop = call(builder, "llvm.umin.i64", I64, builder.add(start, length), row_bytes)
+            self.score_segment(panel, segments, segment.index, start, stop)
+            for slot, place in zip(slots, places, strict=True):
+                builder.store(builder.add(builder.load(place), builder.lshr(builder.load(slot), shift)), place)
+        for slot, place in zip(slots, places, strict=True):
+            builder.store(builder.load(place), slot)
+
+    def score_segment(self, panel: Any, segments: Any, segment: Any, start: Any, stop: Any) -> None:
         builder, tile, size, row_bytes = self.builder, self.tile, self.vector_bytes, self.given["row_bytes"]
+        biases = (builder.add(builder.mul(panel, segments), segment), size * tile.vectors)
         for seat, slots in enumerate(self.held):
+            term = self.each("terms", (segments, 8 * seat), (segment, 8))
             for vector, slot in enumerate(slots):
-                bias = self.load(self.lanes, "biases", (panel, size * tile.vectors), (vector, size))
-                start = builder.add(bias, self.each("terms", seat)) if tile.norm == EUCLIDEAN else self.lanes(None)
-                builder.store(start, slot)
+                first = builder.add(self.load(self.lanes, "biases", biases, (vector, size)), term)
+                builder.store(first if tile.norm == EUCLIDEAN else self.lanes(None), slot)
         codes = ir.VectorType(ir.IntType(8 * tile.code_bytes), size // tile.code_bytes)
-        word_bytes, first = self.lane_bytes * self.copies, (builder.mul(panel, row_bytes), tile.panel)
-        with cgutils.for_range(builder, builder.udiv(row_bytes, I64(self.lane_bytes))) as step:
-            offsets = first, (step.index, size * tile.vectors)
+        word_bytes, panel_start = self.lane_bytes * self.copies, (builder.mul(panel, row_bytes), tile.panel)
+        steps = (builder.udiv(place, I64(self.lane_bytes)) for place in (start, stop))
+        with cgutils.for_range_slice(builder, *steps, I64(1)) as (step, _):
+            offsets = panel_start, (step, size * tile.vectors)
             rows = [self.load(codes, "codes", *offsets, (vector, size)) for vector in range(tile.vectors)]
             for seat, slots in enumerate(self.held):
-                place = (row_bytes, seat * self.copies), (step.index, word_bytes)
-                word = self.load(ir.IntType(8 * word_bytes), "words", *place)
+                word = self.load(
+                    ir.IntType(8 * word_bytes), "words", (row_bytes, seat * self.copies), (step, word_bytes)
+                )
                 query = builder.bitcast(repeat(builder, word, size // word_bytes), codes)
                 for slot, row in zip(slots, rows, strict=True):
                     builder.store(_step(builder, tile, builder.load(slot), query, row), slot)
@@ -116,7 +144,7 @@ class _Writer:
     def passing(self, seat: int, slot: Any) -> Any:
         # AVX2 compares 64-bit lanes only as signed; they never wrap, so that is the same.
         compare = self.builder.icmp_signed if self.tile.lane_bits == 64 else self.builder.icmp_unsigned
-        return compare("<=", self.builder.load(slot), self.each("limits", seat))
+        return compare("<=", self.builder.load(slot), self.each("limits", (seat, 8)))
 
     def record(self, panel: Any) -> None:
         builder, count, rows, size = self.builder, self.lanes.count, self.tile.panel, self.given["size"]
@@ -130,9 +158,9 @@ class _Writer:
                 self.store(scores, "scores", (size, 4 * seat), (panel, 4 * rows), (vector, 4 * count))
             self.store(mask, "masks", (builder.udiv(size, I64(8)), seat), (panel, rows // 8))
 
-    def each(self, name: str, seat: int) -> Any:
+    def each(self, name: str, *offsets: tuple[Any, int]) -> Any:
         """A query's term or limit, in every lane."""
-        return repeat(self.builder, self.load(self.lanes.element, name, (seat, 8)), self.lanes.count)
+        return repeat(self.builder, self.load(self.lanes.element, name, *offsets), self.lanes.count)
 
     def sum(self, *products: tuple[Any, int]) -> Any:
         total = I64(0)
@@ -149,24 +177,23 @@ class _Writer:
         self.builder.store(value, address(self.builder, self.given[name], self.sum(*offsets), value.type), align=1)
 
 
-def sweep_module(tile: Tile, seats: int, name: str) -> Any:
+def sweep_module(tile: Tile, seats: int, segmented: bool, name: str) -> Any:
     module = ir.Module(name)
-    _Writer(ir.Function(module, _SIGNATURE, name), tile, seats).write()
+    _Writer(ir.Function(module, _SIGNATURE, name), tile, seats, segmented).write()
     return module
 
 
-_libraries: dict[tuple[Tile, int], tuple[Any, int]] = {}
+_libraries: list[Any] = []
 
 
-def sweep_address(tile: Tile, seats: int) -> int:
+@cache
+def sweep_address(tile: Tile, seats: int, segmented: bool) -> int:
     """Where a tile's compiled sweep lies. It takes a few hundredths of a second, so it is not cached on disk."""
-    if (tile, seats) not in _libraries:
-        with global_compiler_lock:
-            name = f"nearkin_sweep_{len(_libraries)}"
-            library = cpu_target.target_context.codegen().create_library(name)
-            library.add_ir_module(sweep_module(tile, seats, name))
-            _libraries.setdefault((tile, seats), (library, library.get_pointer_to_function(name)))
-    return _libraries[tile, seats][1]
+    with global_compiler_lock:
+        name = f"nearkin_sweep_{len(_libraries)}"
+        _libraries.append(cpu_target.target_context.codegen().create_library(name))
+        _libraries[-1].add_ir_module(sweep_module(tile, seats, segmented, name))
+        return int(_libraries[-1].get_pointer_to_function(name))
 
 
 @operation

@@ -16,7 +16,11 @@ Matrix = Any
 
 
 def is_sparse(values: object) -> bool:
-    return "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values)
+    return (
+        type(values) is not np.ndarray
+        and "scipy.sparse" in sys.modules
+        and sys.modules["scipy.sparse"].issparse(values)
+    )
 
 
 def is_mapped(values: object) -> bool:
@@ -70,9 +74,9 @@ def windows(matrix: Matrix, values: int = 2**18) -> list[slice]:
 
 def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
     """`values` as a 2-D matrix of real numbers, copied only if it must be. Its values are not yet checked."""
-    if is_sparse(values):
+    if (type(values) is np.ndarray and values.dtype != object) or is_sparse(values):
         matrix = values
-    elif np.ma.isMaskedArray(values) if "numpy.ma" in sys.modules else False:
+    elif "numpy.ma" in sys.modules and np.ma.isMaskedArray(values):
         matrix = np.ma.filled(values.astype(np.float64), np.nan)
     else:
         try:
@@ -125,8 +129,7 @@ def kept(matrix: Matrix, threads: int) -> Matrix:
     if is_sparse(matrix):
         check_values(matrix, "vectors")
         return matrix
-    mapped = is_mapped(matrix)
-    dtype = matrix.dtype.newbyteorder("=")
+    mapped, dtype = is_mapped(matrix), matrix.dtype.newbyteorder("=")
     own = matrix if mapped else np.empty(matrix.shape, dtype if dtype in KINDS else np.float64)
 
     def keep(window: slice) -> None:

@@ -1,0 +1,73 @@
+"""Race nearkin's search against its peers, and write the table and chart of docs/search.md.
+
+    python benchmarks/search.py                   every group, in about ten minutes
+    python benchmarks/search.py Wide Narrow/room  some groups or cases
+    python benchmarks/search.py --results FILE --chart docs/search-speed.svg
+
+With --results, times are added to those in FILE, so that a long run can be taken in pieces; --no-run just reports.
+NEARKIN_DATA and NEARKIN_VECTORS name the folders of the vector sets.
+"""
+
+import argparse
+import json
+from pathlib import Path
+
+from search_cases import GROUPS
+from search_chart import draw
+from timing import best_time, geometric_mean
+
+CONTENDING = 1.25  # A peer whose first run is slower than the best by more than this is not run again.
+
+
+def run(case):
+    case.check(case.ours())
+    ours = best_time(case.ours, warm_up=False)[0]
+    first = {name: best_time(peer, 1, warm_up=False)[0] for name, peer in case.peers.items()}
+    bar = max(CONTENDING * min(first.values()), 0.1)
+    peers = {
+        name: min(first[name], best_time(case.peers[name], warm_up=False)[0]) for name in first if first[name] < bar
+    }
+    fastest = min(peers, key=peers.get)
+    return {"ours": ours, "peer": fastest, "theirs": peers[fastest], "products": case.products}
+
+
+def table(results):
+    lines = [
+        "| Group | Mean | Case | nearkin, ms | Fastest peer, ms | Ratio |",
+        "| --- | --- | --- | --- | --- | --- |",
+    ]
+    for group in GROUPS:
+        cases = [(name, results[group][name]) for name in GROUPS[group] if name in results.get(group, {})]
+        ratios = [case["theirs"] / case["ours"] for _, case in cases]
+        for place, (name, case) in enumerate(cases):
+            head = " | " if place else f"{group} | **{geometric_mean(ratios):.1f}x**"
+            times = f"{milliseconds(case['ours'])} | {case['peer']} {milliseconds(case['theirs'])}"
+            lines.append(f"| {head} | {name} | {times} | {ratios[place]:.1f}x |")
+    return "\n".join(lines)
+
+
+def milliseconds(seconds):
+    return f"{1000 * seconds:,.{0 if seconds >= 0.01 else 2}f}"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("only", nargs="*")
+    parser.add_argument("--results", type=Path)
+    parser.add_argument("--chart", type=Path)
+    parser.add_argument("--no-run", action="store_true")
+    options = parser.parse_args()
+    results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
+    for group, cases in GROUPS.items():
+        for name, make in cases.items():
+            if not options.no_run and (not options.only or {group, f"{group}/{name}"} & {*options.only}):
+                results.setdefault(group, {})[name] = run(make())
+                if options.results:
+                    options.results.write_text(json.dumps(results, indent=1))
+    print(table(results))
+    if options.chart:
+        draw(results, options.chart)
+
+
+if __name__ == "__main__":
+    main()
