@@ -129,7 +129,8 @@ class Cells:
         put_off.clear()
         (visits, costs), width, fine = together[:, np.argsort(together[0])], self._matrix.width, None
         cells, starts = np.unique(visits >> QUERY_BITS, return_index=True)
-        pays = np.add.reduceat(costs - self._refined_cost, starts) > 3e5 + 4 * self._size * width
+        # A falling limit would have spared some checks, and finer codes will not spare them all.
+        pays = np.add.reduceat(costs / 3 - self._refined_cost, starts) > 1e6 + 6 * self._size * width
         self._scan(usual, visits[np.repeat(~pays, np.diff(starts, append=len(visits)))], _NEVER, shortlist)
         columns = Columns.of_width(width)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
