@@ -71,6 +71,7 @@ def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
     if feature not in HERE:
         shape = shape._replace(instruction="")
     choose, decide = tile.tile_for, plan.plan_for
+    monkeypatch.setattr(cells, "_MANY_ROWS", 0)
     monkeypatch.setattr(cells, "tile_for", lambda norm, size: shape if size == shape.code_bytes else choose(norm, size))
     monkeypatch.setattr(cells, "plan_for", lambda *given: decide(*given)._replace(code_bytes=shape.code_bytes))
     for data, width in (

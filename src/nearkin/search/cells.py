@@ -27,6 +27,7 @@ from nearkin.search.vectors import slices
 from nearkin.threads import in_threads
 
 _NEVER = 2**50
+_MANY_ROWS = 20_000  # With fewer, the smaller tile is not worth compiling.
 
 
 class _Filter(NamedTuple):
@@ -71,7 +72,8 @@ class Cells:
                 by_column(own, tile.panel, panels[run.start // tile.panel :])
 
         in_threads(code, runs, threads)
-        sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, FEW_QUERIES))
+        few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
+        sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, few))
         return Coded(coding, rows, size, tile.panel, frames, codes, biases, bias_bytes, *sweeps)
 
     @property
