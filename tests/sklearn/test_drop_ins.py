@@ -102,6 +102,17 @@ def test_every_class_is_exact_far_from_the_origin(form, algorithm):
     assert_array_equal(*scores)
 
 
+@pytest.mark.parametrize("settings", [{}, {"contamination": 0.1, "p": 3}, {"n_neighbors": 1}, {"n_neighbors": 120}])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_outlier_factors_match(settings, dtype):
+    rows, new = np.random.default_rng(1).normal(size=(2, 120 if settings else 2000, 4)).astype(dtype)
+    mine, theirs = both("LocalOutlierFactor", rows, novelty=True, **settings)
+    rounding = 50 * np.finfo(dtype).eps
+    assert mine.n_neighbors_ == theirs.n_neighbors_
+    assert_allclose(mine.negative_outlier_factor_, theirs.negative_outlier_factor_, rtol=rounding, strict=True)
+    assert_allclose(mine.decision_function(new), theirs.decision_function(new), rounding, rounding, strict=True)
+
+
 def test_equal_rows_find_each_other_by_row_and_never_themselves():
     finder = ours.NearestNeighbors(n_neighbors=1, radius=0).fit([[4], [4], [4], [9]])
     assert finder.kneighbors()[1].ravel().tolist() == [1, 0, 0, 0]

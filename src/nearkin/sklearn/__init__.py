@@ -4,8 +4,10 @@ Each drop-in is a subclass of its namesake. The parameters, the checks of input 
 scikit-learn's own, so they cannot drift from it.
 
 drop_ins   the subclasses that replace only the search, and the two graph functions
-radius     the two that vote within a radius, and
-imputer    KNNImputer: these also replace the vote, with the one in `voting`
+radius     the two that vote within a radius
+outliers   LocalOutlierFactor
+imputer    KNNImputer
+voting     nearkin's vote, for the radius estimators and the imputer
 searching  the mixins that put a finder in place of scikit-learn's search
 finders    an `Index` with scikit-learn's conventions, for each metric that has a tuned route
 gaps       the route for `nan_euclidean`
@@ -34,7 +36,6 @@ from nearkin.sklearn.drop_ins import (
     KNeighborsClassifier,
     KNeighborsRegressor,
     KNeighborsTransformer,
-    LocalOutlierFactor,
     NearestNeighbors,
     RadiusNeighborsTransformer,
     kneighbors_graph,
@@ -42,6 +43,7 @@ from nearkin.sklearn.drop_ins import (
 )
 from nearkin.sklearn.imputer import KNNImputer
 from nearkin.sklearn.learners import NearkinClassifier, NearkinRegressor
+from nearkin.sklearn.outliers import LocalOutlierFactor
 from nearkin.sklearn.radius import RadiusNeighborsClassifier, RadiusNeighborsRegressor
 
 __all__ = [

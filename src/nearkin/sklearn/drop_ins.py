@@ -46,10 +46,6 @@ class RadiusNeighborsTransformer(Within, neighbors.RadiusNeighborsTransformer):
     """`sklearn.neighbors.RadiusNeighborsTransformer`, with nearkin's search."""
 
 
-class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
-    """`sklearn.neighbors.LocalOutlierFactor`, with nearkin's search."""
-
-
 def kneighbors_graph(
     X: Any,
     n_neighbors: int,

@@ -20,7 +20,7 @@ _POWERS = {1: "manhattan", 2: "euclidean", np.inf: "chebyshev"}
 
 
 def tuned_metric(metric: Any, p: float | None, parameters: dict[str, Any] | None) -> str | None:
-    """The metric's name, if it has a tuned route. For any other, scikit-learn's trees beat comparing every pair."""
+    """The metric's name, if it has a tuned route. For any other, scikit-learn's search is as quick or quicker."""
     given = {name: value for name, value in (parameters or {}).items() if value is not None}
     power = given.pop("p", p)
     if given or not isinstance(metric, str):

@@ -24,7 +24,7 @@ class RadiusNeighborsClassifier(Within, neighbors.RadiusNeighborsClassifier):
         if len(lonely := np.flatnonzero(found.counts == 0)):
             if self.outlier_label_ is None:
                 raise NearkinError(
-                    f"No neighbors found for the rows {lonely}. Widen the radius, or set outlier_label for such rows."
+                    f"No neighbors found for test samples {lonely}. Widen the radius, or set outlier_label for them."
                 )
             for shares, classes, label in zip(tables, outputs, self.outlier_label_, strict=True):
                 shares[lonely] = classes == label
@@ -54,9 +54,8 @@ class RadiusNeighborsRegressor(Within, neighbors.RadiusNeighborsRegressor):
         if callable(self.weights):
             return super().predict(X)
         found, targets = self._within(X, None), self._y.reshape(len(self._y), -1)
-        means = np.full(
-            (len(found.counts), targets.shape[1]), np.nan, np.float64 if self.weights == "distance" else targets.dtype
-        )
+        dtype = np.float64 if self.weights == "distance" else targets.dtype
+        means = np.full((len(found.counts), targets.shape[1]), np.nan, dtype)
         for queries, distances, rows in padded(found):
             for output, own in enumerate(targets.T):
                 means[queries, output] = vote_of(distances, own[rows].astype(np.float64), self.weights).unadjusted

@@ -45,7 +45,8 @@ class _Searching:
             self._upstream._fit(X, y)
         finally:
             self.algorithm = algorithm
-        self._tuned, self._finder = None if metric == "haversine" and self._fit_X.shape[1] != 2 else metric, None
+        misshapen = metric == "haversine" and self._fit_X.shape[1] != 2
+        self._tuned, self._finder = None if misshapen else metric, None
         self._current_finder()
         return self
 
