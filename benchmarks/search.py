@@ -66,9 +66,8 @@ def main():
                     options.results.write_text(json.dumps(results, indent=1))
     print(table(results))
     for name, case in results.get("Wide", {}).items():
-        print(
-            f"{name}: as fast as a full scan at {case['products'] / case['ours'] / 1e9:,.0f} billion multiply-adds a second"
-        )
+        rate = case["products"] / case["ours"] / 1e9
+        print(f"{name}: as fast as a full scan at {rate:,.0f} billion multiply-adds a second")
     if options.chart:
         draw(results, options.chart)
 

@@ -181,3 +181,14 @@ def test_a_new_mask_for_each_query_builds_nothing(route, width, oracle):
         mask = np.random.default_rng(place).random(len(rows)) < 0.3 if place % 2 else rows[:, 0] > 0.3
         oracle.assert_nearest(index.search(query, 9, where=mask), np.where(mask, truth[place : place + 1], np.inf))
     assert type(index._parts[0].only(mask).route(1, 9)).__name__ == "_Masked"
+
+
+def test_sparse_rows_stay_sparse():
+    random = np.random.default_rng(0)
+    rows = scipy.sparse.csr_array(random.random((2100, 300)) * (random.random((2100, 300)) < 0.1))
+    hashed = scipy.sparse.csr_array(
+        (rows.data, rows.indices.astype(np.int64) * 7_000_000, rows.indptr), (2100, 2**31 - 8)
+    )
+    index = Index(hashed)
+    np.testing.assert_array_equal(index.search(hashed[:5], 4).rows, Index(rows.toarray()).search(rows[:5], 4).rows)
+    assert index._parts[0].built._leaves.shape[1] < 30

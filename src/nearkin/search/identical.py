@@ -43,13 +43,16 @@ def _mixed(bits: Array) -> Array:
     return np.asarray(bits ^ bits >> np.uint64(29))
 
 
+def _weights(columns: Array) -> Array:
+    return np.asarray(_mixed(_mixed(columns.astype(np.uint64) + np.uint64(1))) | np.uint64(1))
+
+
 def _hashes(matrix: Matrix, rows: Array) -> Array:
-    weights = _mixed(_mixed(np.arange(1, matrix.shape[1] + 1, dtype=np.uint64))) | np.uint64(1)
     if is_sparse(matrix):
         matrix = matrix[rows]
-        sums = np.cumsum(np.append(np.uint64(0), _mixed(matrix.data.view(np.uint64)) * weights[matrix.indices]))
+        sums = np.cumsum(np.append(np.uint64(0), _mixed(matrix.data.view(np.uint64)) * _weights(matrix.indices)))
         return _mixed(np.diff(sums[matrix.indptr]))
-    hashes = np.empty(len(rows), np.uint64)
+    hashes, weights = np.empty(len(rows), np.uint64), _weights(np.arange(matrix.shape[1]))
     for window in windows(np.broadcast_to(0, (len(rows), matrix.shape[1])), 2**15):
         block = np.add(pick(matrix, rows[window]), 0.0, dtype=np.float64, order="C")  # Adding 0 turns -0.0 into 0.0.
         hashes[window] = _mixed(block.view(np.uint64)) @ weights

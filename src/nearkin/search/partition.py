@@ -66,9 +66,8 @@ def partition(matrix: Array, size: int, threads: int, leaves: Array | None = Non
         keys &= span - 1
         order[run] = numbers.take(keys)
         own = slice(first, -(-run.stop // size))
-        enclose(
-            rows_of(by_column(local.take(keys, axis=0), size, None if leaves is None else leaves[own])), corners[own]
-        )
+        own_leaves = by_column(local.take(keys, axis=0), size, None if leaves is None else leaves[own])
+        enclose(rows_of(own_leaves), corners[own])
 
     in_threads(finish, slices(count, span), threads)
     return Partition(order, columns, thresholds, nest(corners))

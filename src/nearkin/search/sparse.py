@@ -44,6 +44,8 @@ from nearkin.search.simd import (
 )
 from nearkin.search.vectors import Matrix
 
+_FAIRLY_COMMON = 24  # The most columns that count as common though they are mostly empty.
+
 
 class Compressed(NamedTuple):
     """CSR rows, as kernels see them."""
@@ -77,10 +79,12 @@ class Sparse:
             points = Points(points.matrix[rows], points.squares[rows] if metric == COSINE else points.squares)
         # Only columns in use are numbered, as hashed features can be billions wide.
         self._used, self._filled = np.unique(points.matrix.indices, return_counts=True)
-        common = self._filled > len(rows) / (3 if metric == COSINE else 12)
+        common = self._filled > len(rows) / 2  # Such a column takes no more room dense than it does in the index.
+        fullest = np.argsort(-self._filled, kind="stable")[: common.sum() + _FAIRLY_COMMON]
+        common[fullest] = self._filled[fullest] > len(rows) / (3 if metric == COSINE else 12)
         self._slots = np.where(common, np.cumsum(common) - 1, -1)
-        self._width, self._apart = int(common.sum()) + 2, 1e6 * np.abs(points.matrix.data).max(initial=0)
-        self._apart = 1e6 if metric == COSINE else self._apart
+        self._width = int(common.sum()) + 2
+        self._apart = 1e6 * (1.0 if metric == COSINE else np.abs(points.matrix.data).max(initial=0))
         split = self._split(points)
         split.common[:, -2] = split.rests if metric in (MANHATTAN, CHEBYSHEV) else np.sqrt(split.rests)
         self._leaves = np.empty((-(-len(rows) // LEAF), self._width, LEAF))
