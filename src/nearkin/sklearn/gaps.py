@@ -66,7 +66,7 @@ class _Patch(NamedTuple):
 class GapIndex:
     """Like an `Index`, among rows in which NaN marks a missing value."""
 
-    chunk = 128
+    chunk, homes = 128, None
 
     def __init__(self, rows: Array, threads: int) -> None:
         self.rows, self._threads = _checked(rows, "vectors"), threads
@@ -116,9 +116,6 @@ class GapIndex:
 
     def _asker(self) -> Asker:
         return Asker([(0, self)], metric_for("euclidean", {}, self.rows), False, self._threads)
-
-    def homes(self, queries: Points) -> None:
-        return None
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         count, width = queries.matrix.shape
