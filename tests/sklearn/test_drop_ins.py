@@ -113,6 +113,13 @@ def test_outlier_factors_match(settings, dtype):
     assert_allclose(mine.decision_function(new), theirs.decision_function(new), rounding, rounding, strict=True)
 
 
+@pytest.mark.parametrize("dtype", [bool, np.uint8, np.int64, "Int64", "category"])
+def test_labels_come_back_in_a_plain_type(dtype):
+    mine, theirs = both("KNeighborsClassifier", ROWS, pd.Series(np.arange(120) % 3 * 7).astype(dtype))
+    assert_array_equal(mine.predict(NEW), theirs.predict(NEW), strict=True)
+    assert mine.predict(NEW).dtype.metadata is None
+
+
 def test_equal_rows_find_each_other_by_row_and_never_themselves():
     finder = ours.NearestNeighbors(n_neighbors=1, radius=0).fit([[4], [4], [4], [9]])
     assert finder.kneighbors()[1].ravel().tolist() == [1, 0, 0, 0]

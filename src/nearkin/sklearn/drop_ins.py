@@ -1,7 +1,8 @@
 """The classes and functions of `sklearn.neighbors` that need only their search replaced."""
 
-from typing import Any
+from typing import Any, Self
 
+import numpy as np
 from sklearn import config_context, neighbors
 
 from nearkin.search.exact import Array
@@ -16,6 +17,19 @@ class NearestNeighbors(Nearest, Within, neighbors.NearestNeighbors):
 
 class KNeighborsClassifier(Nearest, neighbors.KNeighborsClassifier):
     """`sklearn.neighbors.KNeighborsClassifier`, with nearkin's search."""
+
+    classes_: Any
+
+    def _fit(self, X: Any, y: Any = None) -> Self:
+        """scikit-learn's checks list the distinct labels twice, slowly, unless their dtype carries the list."""
+        dtype = getattr(y, "dtype", None)
+        if not (isinstance(dtype, np.dtype) and dtype.kind in "biu" and y.ndim == 1):
+            return super()._fit(X, y)
+        labels = np.asarray(y)
+        distinct, _ = np.unique(labels, return_counts=True)  # With counts it sorts, which is the quicker way.
+        super()._fit(X, labels.view(np.dtype(dtype, metadata={"unique": distinct})))
+        self.classes_ = distinct  # Without the list, which predictions would otherwise carry too.
+        return self
 
     def predict(self, X: Any) -> Array:
         """The class with the most votes, or the first of several. With `X=None`, for each fitted row without itself."""
