@@ -43,7 +43,7 @@ def labelled(name):
 
 
 def entrants(name, run, rows, **settings):
-    """A call for us and each peer. Peers get wide rows as float32 before the clock starts, and their better search."""
+    """A call for us and each peer. Peers get wide rows as float32 before the clock starts."""
     wide = rows.shape[1] > 15
     theirs = rows.astype(np.float32) if wide else rows
     calls = {"nearkin": lambda: run(getattr(nearkin.sklearn, name)(**settings), rows)}
