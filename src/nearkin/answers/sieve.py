@@ -15,6 +15,7 @@ from nearkin.search import Neighbors
 from nearkin.space import Array, Metric, Points
 from nearkin.space.base import nearest_of
 
+_SPARE = 8
 _FEW_PAIRS = 2**14  # Measuring this many takes about as long as starting a search.
 
 
@@ -60,7 +61,10 @@ class Sieve:
         else:
             search = _Search(index, points.vectors, k)
             known = np.arange(len(index)) if self.allowed is None else np.flatnonzero(self.allowed)
-            search.within(known, np.arange(len(points)), self.matches)
+            asked = np.arange(len(points))
+            if self.matches and len(known) and not any(match.same for match in self.matches):
+                asked = search.glance(known, asked, self.matches)
+            search.within(known, asked, self.matches)
             distances, rows = search.found
         distances = metric.reported(points, distances)
         if self.max_distance < np.inf:
@@ -73,11 +77,18 @@ class _Search:
         self._index, self._queries, self._k = index, queries, k
         self.found = Neighbors(np.full((queries.shape[0], k), np.inf), np.zeros((queries.shape[0], k), np.int64))
 
+    def glance(self, known: Array, asked: Array, matches: Sequence[Match]) -> Array:
+        """Most rows have few of their own value nearby, and one wider search settles them. Gives the others."""
+        self._measure(known, asked, matches, self._k + _SPARE)
+        asked = asked[np.isinf(self.found.distances[:, -1])]
+        self.found.distances[asked] = np.inf
+        return asked
+
     def within(self, known: Array, asked: Array, matches: Sequence[Match]) -> None:
         if not (len(known) and len(asked)):
             return
         if not matches or len(known) * len(asked) <= _FEW_PAIRS:
-            self._measure(known, asked, matches)
+            self._measure(known, asked, matches, len(known) if matches else self._k)
             return
         (keys, own, same), others = matches[0], matches[1:]
         keys, own = keys[known], own[asked]
@@ -92,11 +103,10 @@ class _Search:
         elif same:
             self.within(known, asked[inside], others)
 
-    def _measure(self, known: Array, asked: Array, matches: Sequence[Match]) -> None:
+    def _measure(self, known: Array, asked: Array, matches: Sequence[Match], wanted: int) -> None:
         where = np.zeros(len(self._index), bool)
         where[known] = True
-        wanted = len(known) if matches else min(len(known), self._k)
-        distances, rows = self._index.search(self._queries[asked], wanted, where=where)
+        distances, rows = self._index.search(self._queries[asked], min(wanted, len(known)), where=where)
         for keys, own, same in matches:
             distances[(keys[rows] == own[asked, None]) != same] = np.inf
         so_far = Neighbors(self.found.distances[asked], self.found.rows[asked])

@@ -14,6 +14,7 @@ from nearkin.learn import Order
 from nearkin.learn.trials import Trial
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, Metric, Points
+from nearkin.space.base import as_shares
 
 _FEWEST_TO_LEARN = 20
 _MOST_VOTERS, _PLAIN_VOTERS = 32, 5
@@ -35,7 +36,7 @@ class Gifts:
     donors: Array
     """The rows with most of each vote, then -1; only if they were asked for."""
     shares: dict[str, float]
-    """Each other column's part of a typical distance."""
+    """How much each other column has to do with the fills."""
     is_typical: bool = False
     """Whether the rows had nothing to go on."""
 
@@ -150,10 +151,11 @@ class Donation:
         rule, asked = self._rule(targets, min(_MOST_VOTERS, len(donors) // 3)), np.arange(len(donors[:_ASKED_TO_TUNE]))
         trial = Trial.of(voters.ballots(points(trends.without(place, donors[asked])), rule.k, asked), targets)
         rule = trial.best_weights(rule, self.options.weights).rule
-        # The expectation's own part goes to the columns that it is made from.
+        # As far as the expectation explains the column, the credit goes to the columns that it is made from.
         makers = np.bincount(trends.owners, (trends.precision[own] ** 2).sum(axis=0) * seen.var(axis=0) * ~own)
-        parts, parts[place] = parts + parts[place] * makers / (makers.sum() or 1), 0
-        shares = dict(zip((column.name for column in self.columns), parts / (parts.sum() or 1), strict=True))
+        explained, parts[place] = min(1, seen[:, own].var(axis=0).sum() / (truths.var(axis=0).sum() or 1)), 0
+        parts = np.array([explained, 1 - explained]) @ as_shares(np.array([makers, parts]))
+        shares = dict(zip((column.name for column in self.columns), parts, strict=True))
         return voters, rule, points(trends.coordinates[rows]), shares
 
 
