@@ -21,7 +21,7 @@ _MOST_VOTERS, _PLAIN_VOTERS = 32, 5
 _ASKED_TO_TUNE = 400
 _MOST_TO_LEARN = 4000
 _NEGLIGIBLE = 0.003  # Of the largest column's part of a typical squared distance.
-_MOST_CODES = 20
+_MOST_CODES = 10
 _DONORS_LISTED = 5
 
 

@@ -19,14 +19,14 @@ from nearkin.space.columns import Array, Column
 from nearkin.space.parts import Block, Scaled
 from nearkin.threads import in_threads
 
-_GAP = np.inf  # Unlike NaN it equals itself, so that identical rows can be grouped.
+_GAP = 1e100  # A number, unlike NaN, so that identical rows can be grouped.
 _MOST_LEVELS = 200  # In all. Past this, comparing codes is quicker than searching one-hot rows.
 _ROWS_IN_CACHE, _QUERIES_AT_ONCE = 512, 128
 
 
 @dataclass(frozen=True)
 class Ranged:
-    """One coordinate: a number from 0 to 1, or a level's code (-1 if it is unseen). A gap is infinite."""
+    """One coordinate: a number from 0 to 1, or a level's code (-1 if it is unseen). A gap is `_GAP`."""
 
     column: Column
     origin: float
@@ -47,7 +47,7 @@ class Ranged:
 
     def encode(self, frame: pl.DataFrame) -> Block:
         if self.levels is None:
-            numbers = (self.column.numbers(frame) - self.origin) / self.unit
+            numbers = ((self.column.numbers(frame) - self.origin) / self.unit).clip(-_GAP / 2, _GAP / 2)
             return Block([0], [np.where(np.isnan(numbers), _GAP, numbers)])
         codes = self.column.codes(frame, [*self.levels, None])
         return Block([0], [np.select([codes < len(self.levels), codes == len(self.levels)], [codes, _GAP], -1)])
@@ -158,7 +158,7 @@ def _keep_nearest(columns: Array, weights: Array, limits: Array, queries: Array,
                 values = columns[column, start:]
                 for row in range(size if own < _GAP else 0):
                     difference = abs(values[row] - own)
-                    present = difference < _GAP
+                    present = values[row] < _GAP
                     sums[row] += weight * (difference if difference < limit else limit) if present else 0.0
                     counts[row] += weight if present else 0.0
             for row in range(size):
