@@ -23,7 +23,7 @@ _display: ContextVar[Display | None] = ContextVar("display", default=None)
 def note(text: str, *, warn: bool = False) -> None:
     """Tell the user of a decision. Python shows a warning by default, so keep `warn` for what may need action."""
     if _totals.get() is not None:
-        note_total(text, 0, lambda _: text, warn=warn)
+        note_first(text, text, warn=warn)
         return
     if (collected := _collected.get()) is not None:
         collected.append(text)
@@ -40,6 +40,11 @@ def note_total(topic: Hashable, amount: Any, wording: Callable[[Any], str], *, w
         totals[topic] = total + amount, wording, warn or warned
     else:
         totals[topic] = amount, wording, warn
+
+
+def note_first(topic: Hashable, text: str, *, warn: bool = False) -> None:
+    """A note that gives an example. Inside `summing`, only a topic's first is said."""
+    note_total(topic, 0, lambda _: text, warn=warn)
 
 
 @contextmanager

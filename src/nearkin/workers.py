@@ -1,12 +1,16 @@
 """Dask's workers, which hold shards of the known rows. Dask itself is imported only once it is asked for."""
 
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from itertools import cycle
 from typing import Any
 
 from nearkin.errors import NearkinError
+
+# New rows travel inside their task, so that no lost worker takes them along. Dask frowns on a task above 10 MB.
+MESSAGE_BYTES = 8 << 20
 
 
 def is_dask(value: object) -> bool:
@@ -38,6 +42,23 @@ def current_client() -> Any:
             "distributed.Client(ADDRESS), or bring the data here with .compute()."
         )
     return client
+
+
+@contextmanager
+def connection(address: str) -> Iterator[None]:
+    """Make the scheduler at this address the current one."""
+    require_dask()
+    if not address.strip():  # Dask would start a cluster of its own.
+        raise NearkinError("--cluster needs the scheduler's address, such as tcp://10.0.0.5:8786.")
+    import dask
+    from distributed import Client
+
+    try:
+        client = Client(address)
+    except (OSError, ValueError) as error:
+        raise NearkinError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client, dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 TB"}):
+        yield
 
 
 def places(client: Any) -> list[str]:

@@ -5,14 +5,19 @@ import pickle
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
 import nearkin
 from nearkin import Index, NearkinError
+from nearkin.model import Model
 
 da = pytest.importorskip("dask.array")
+dd = pytest.importorskip("dask.dataframe")
 distributed = pytest.importorskip("distributed")
 
 
@@ -61,6 +66,98 @@ def test_errors(client, tied):
     vectors[280, 1] = np.nan
     with pytest.raises(NearkinError, match="Row 280, column 1 of the vectors is nan"):
         Index(da.from_array(vectors))
+
+
+@pytest.fixture
+def small_sample(client, monkeypatch):
+    monkeypatch.setattr("nearkin.model.cluster.fitting.SAMPLE_ROWS", 150)
+    monkeypatch.setattr("nearkin.model.cluster.fitting.ASKED_TO_TUNE", 200)
+
+
+@pytest.fixture(scope="module")
+def known(houses):
+    """With rows that a sample is likely to miss: a rare town, a rare class, a gap in area, and no target."""
+    rows = houses(1200).drop("noise")
+    return rows.with_columns(
+        rows["town"].scatter([700, 1100], ["Oak", "Yew"]),
+        rows["sold"].scatter([700, 3, 900], ["never", None, None]),
+        rows["area"].scatter(1100, None),
+    ).to_pandas()
+
+
+def on_one_machine(model, known):
+    """An ordinary model of all the rows, with the distance and rule of one on the cluster."""
+    request, fit = model.asking.request, model.asking.decided
+    table = request.new_rows(known)
+    rows = np.flatnonzero(known[model.target].notna())
+    target = fit.target
+    if model.task == "classify":
+        target = replace(target, examples=target.examples[:0]).with_classes(table, rows, target.levels(request.table))
+    return Model(replace(request, table=table), replace(fit, rows=rows, target=target, twins=None), [])
+
+
+@pytest.mark.usefixtures("small_sample")
+@pytest.mark.parametrize(
+    ("target", "options"),
+    [
+        ("price", {"ignore": "sold"}),
+        ("sold", {"columns": ["town", "garden"], "scale": "standard"}),  # Hundreds of rows tie.
+        ("sold", {"columns": ["town", "area"], "scale": "range", "ties": "first", "k": 4}),
+    ],
+)
+def test_fit_on_a_dask_frame(known, houses, target, options):
+    model = nearkin.fit(dd.from_pandas(known, npartitions=5), target, **options)
+    plain, new = on_one_machine(model, known), pd.concat([houses(60, 1).to_pandas(), known[699:702], known[1100:1101]])
+    new = new.set_axis(range(100, 164))
+    assert len(model.asking.request.table) < 200
+    assert model.inspect().settings["known rows"] == known[target].count()
+    assert target == "price" or "never" in model.classes
+    for filters in ({}, {"same": "town", "where": "age < 20"}):
+        expected = plain.predict(new, **filters)
+        pd.testing.assert_frame_equal(model.predict(new, **filters), expected, rtol=1e-12)
+        lazy = model.predict(dd.from_pandas(new, npartitions=2), **filters)
+        pd.testing.assert_frame_equal(lazy.compute(), expected, rtol=1e-12, check_dtype=False)
+        pd.testing.assert_frame_equal(model.neighbors(new, 7, **filters), plain.neighbors(new, 7, **filters))
+    with pytest.raises(NearkinError, match="only for new rows"):
+        model.predict()
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_rows_that_tune_the_vote_do_not_vote_for_themselves():
+    noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=["a", "b", "y"])
+    model = nearkin.fit(dd.from_pandas(noise, npartitions=4), "y", scale="standard")
+    assert model.inspect().errors["error"][0] > 1.2  # One stranger's value is off by the root of 2.
+
+
+def test_predict_maps_over_partitions(client, known):
+    model, new = nearkin.fit(known[:300], "sold", scale="standard"), known[300:]
+    lazy = model.probabilities(dd.from_pandas(new, npartitions=3))
+    assert lazy.npartitions == 3
+    pd.testing.assert_frame_equal(lazy.compute(), model.probabilities(new))
+    with pytest.raises(NearkinError, match="no column 'area'"):
+        model.predict(dd.from_pandas(new.drop(columns="area"), npartitions=3))
+    with pytest.raises(NearkinError, match="compute"):
+        nearkin.evaluate(dd.from_pandas(new, npartitions=3), "sold")
+
+
+@pytest.mark.usefixtures("small_sample", "small_pieces")
+def test_command_line(client, known, run, tmp_path):
+    known = known.dropna(subset=["area", "age"])  # What stands in for a gap depends on the sample.
+    dd.from_pandas(known, npartitions=12).to_parquet(tmp_path / "known")
+    pl.from_pandas(known[:600]).write_csv(tmp_path / "new.csv")
+    known[600:].to_csv(tmp_path / "known.csv", index=False)
+    flags = ["--columns", "area,age", "--scale", "none", "--k", "3"]
+    for command, table, more in [
+        ("predict", "known.csv", ["-t", "sold", "--max-distance", "1"]),
+        ("neighbors", "known", []),
+    ]:
+        there = run(command, table, "new.csv", *flags, *more, "--cluster", client.scheduler.address)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr("nearkin.workers.connected", lambda: None)
+            here = run(command, table, "new.csv", *flags, *more)
+        assert there.stdout == here.stdout
+        assert there.stderr == here.stderr if command == "predict" else "a sample of 150" in there.stderr
+    assert "address" in run("predict", "known", "new.csv", "--cluster", "", code=2).stderr
 
 
 def test_a_worker_is_killed_during_a_search(client, tied, tmp_path):

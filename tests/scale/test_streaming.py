@@ -16,7 +16,9 @@ def files(houses, tmp_path_factory):
     folder = tmp_path_factory.mktemp("streaming")
     houses().write_csv(folder / "known.csv")
     new = houses(500, 1).with_columns(pl.col("area").cast(pl.String).replace({"80.1": "big", "99.3": "?x"}))
-    new.with_columns(new["town"].scatter([30, 470], ["ash", "ELM"])).write_csv(folder / "new.csv")
+    new.with_columns(new["town"].scatter([30, 470], ["ash", "ELM"]).scatter([100, 400], ["Oak", "Yew"])).write_csv(
+        folder / "new.csv"
+    )
     for target in ("price", "sold"):
         nearkin.fit(folder / "known.csv", target, scale="standard", ignore=["sold"] * (target == "price")).save(
             folder / f"{target}.nearkin"
@@ -45,6 +47,7 @@ def test_commands(run, files, request, monkeypatch, command, model, flags):
     monkeypatch.setattr(streaming, "_MOST_CELLS", 1500)
     assert outcome() == (printed, sorted(set(notes)), written)
     assert "'ELM' as 'Elm', 'ash' as 'Ash'" in str(notes)
+    assert "No known row has 'Oak'" in str(notes)
 
 
 @pytest.mark.usefixtures("small_pieces")

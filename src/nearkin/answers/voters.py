@@ -16,8 +16,8 @@ from nearkin.search import identical_rows
 from nearkin.space import Array, Metric, Points
 
 TIE = 1e-9  # Distances or votes this close, relatively, are equal but for rounding.
-_BALLOTS_AT_ONCE = 2**20
-_NOBODY = 1e200  # The distance of a place that filters leave empty. It is finite, so that 0 times it is 0.
+BALLOTS_AT_ONCE = 2**20
+NOBODY = 1e200  # The distance of a place that filters leave empty. It is finite, so that 0 times it is 0.
 
 
 @dataclass(frozen=True)
@@ -167,13 +167,13 @@ class Voters:
         asked, width = np.arange(len(points)), int(np.ceil(k / max(1, self._copies.min()))) + 2
         while len(asked):
             width, unsettled = min(width, len(self._index)), []
-            step = max(1, _BALLOTS_AT_ONCE // max(width, self.targets.classes))
+            step = max(1, BALLOTS_AT_ONCE // max(width, self.targets.classes))
             for start in range(0, len(asked), step):
                 ballots = self._search(points, asked[start : start + step], width, selves, sieve)
                 settled = ballots.places_taken[:, -1] >= k * (1 - TIE)
                 if not self._ranked:
                     settled &= ballots.distances[:, -1] > ballots.edge(k)[:, 0] * (1 + TIE)
-                settled |= (ballots.distances[:, -1] == _NOBODY) | (width == len(self._index))
+                settled |= (ballots.distances[:, -1] == NOBODY) | (width == len(self._index))
                 unsettled.append(ballots.asked[~settled])
                 if (ready := settled & (ballots.places_taken[:, -1] > 0)).any():
                     yield ballots if ready.all() else ballots.take(ready)
@@ -186,7 +186,7 @@ class Voters:
         sums = [] if self.targets.classes else [total[groups] for total in self._sums]
         if sieve:
             nobody = np.isinf(distances)
-            distances[nobody], copies[nobody], mass[nobody] = _NOBODY, 0, 0
+            distances[nobody], copies[nobody], mass[nobody] = NOBODY, 0, 0
         if selves is not None:
             # Where a row finds its own group, its own part is taken back out of that group's totals.
             at = np.nonzero((groups == self._group[selves[asked], None]) & (copies > 0))

@@ -44,6 +44,14 @@ def _count(context: click.Context, flag: click.Parameter, given: str | None) -> 
     return value
 
 
+def _connect(context: click.Context, flag: click.Parameter, address: str | None) -> bool:
+    if address is not None:
+        from nearkin.workers import connection
+
+        context.with_resource(connection(address))
+    return address is not None
+
+
 _FORMS: dict[str, dict[str, Any]] = {
     "count": {"callback": _count, "metavar": "N"},
     "number": {"type": float, "metavar": "X"},
@@ -86,6 +94,9 @@ filters = together(
     click.option("--same", multiple=True, metavar="COLUMN,...", help="Only neighbours with the row's own value."),
     click.option("--different", multiple=True, metavar="COLUMN,...", help="Only neighbours with another value."),
     click.option("--max-distance", type=float, metavar="X", help="Only neighbours at most this far away."),
+)
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", callback=_connect, help="Work on the Dask scheduler there, which must be trusted."
 )
 output = together(
     click.option("--output", "-o", metavar="FILE", help="Write .csv, .tsv, .xlsx, .parquet or .jsonl."),

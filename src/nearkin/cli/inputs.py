@@ -10,7 +10,7 @@ from nearkin import store
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
-from nearkin.model.streaming import Rows, rows_in
+from nearkin.model.streaming import Rows, Runner, rows_in
 from nearkin.options import Options
 from nearkin.tables import ReadOptions, Table
 
@@ -31,7 +31,8 @@ def source(known: str, flags: dict[str, Any]) -> Any:
 def open_model(known: str, target: str | None, flags: dict[str, Any]) -> Model:
     """Fit KNOWN, or load it. A saved model is fitted again if the flags ask for something that it is not."""
     if (model := saved_model(known, flags["threads"])) is None:
-        return nearkin.fit(known, target, **flags)
+        model = nearkin.fit(known, target, **flags)
+        return model if isinstance(model, Model) else model.asking  # The rows are on a cluster.
     saved, asked = (vars(r.options) | {"target": r.target} for r in (model.request, request_for(model, target, flags)))
     changed = [name for name in saved if saved[name] != asked[name] and name != "threads"]
     if not changed:
@@ -61,6 +62,15 @@ def stream_rows(
     else:
         with rows_in(model, new, _reading(flags, sheet), output) as rows:
             yield model, rows
+
+
+def runner(model: Model, cluster: bool) -> Runner | None:
+    """With --cluster, the workers share out the pieces, unless they share out the known rows."""
+    if not cluster or model.is_sharded:
+        return None
+    from nearkin.model.cluster.mapping import on_workers
+
+    return on_workers
 
 
 def _reading(flags: dict[str, Any], sheet: str | None) -> ReadOptions:

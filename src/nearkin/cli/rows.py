@@ -17,15 +17,16 @@ known_flag = click.option("--known", "of_known", is_flag=True, help="Answer for 
 
 @click.command()
 @flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.filters, flags.output, flags.options())
+@flags.cluster
 def predict(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, of_known: bool,
-    output: str | None, text: bool, **options: Any,
+    output: str | None, text: bool, cluster: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Predict the target of each new row.
 
     Without NEW, the new rows are those of KNOWN whose target is empty.
     """
-    from nearkin.cli.inputs import open_model, stream_rows
+    from nearkin.cli.inputs import open_model, runner, stream_rows
     from nearkin.cli.output import Output
     from nearkin.model.streaming import predictions, results
 
@@ -37,8 +38,9 @@ def predict(
             _refuse_known(of_known)
         rows = _own_rows(model, of_known or new is not None) if table is None else None
         answer = partial(predictions, output=output, rows=rows, coverage=coverage, **filters)
-        sheets = _first_comparables(model, table, rows, filters, output) if out.has_sheets else None
-        out.results(results(model, table, answer), sheets)
+        explains = out.has_sheets and not model.is_sharded
+        sheets = _first_comparables(model, table, rows, filters, output) if explains else None
+        out.results(results(model, table, answer, run=runner(model, cluster)), sheets)
 
 
 @click.command()
@@ -95,22 +97,23 @@ def explain(
 @click.option("--k", type=click.IntRange(min=1), metavar="N", help="How many to list for each row. Default: 5.")
 @flags.together(flags.known, flags.target, flags.new_rows, flags.filters, flags.output)
 @flags.options(without=("k", "coverage"))
+@flags.cluster
 def neighbors(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, k: int | None,
-    output: str | None, text: bool, **options: Any,
+    output: str | None, text: bool, cluster: bool, **options: Any,
 ) -> None:  # fmt: skip
     """List the known rows nearest to each new row.
 
     Without NEW, list each known row's nearest others. With a target, the distance is learned from it.
     """
-    from nearkin.cli.inputs import open_model, stream_rows
+    from nearkin.cli.inputs import open_model, runner, stream_rows
     from nearkin.cli.output import Output
     from nearkin.model.streaming import neighbours, results
 
     out, filters = Output(output, text, (known, new)), flags.take_filters(options)
     with stream_rows(open_model(known, target, options), new, typed, new_sheet, options, output) as (model, table):
         answer = partial(neighbours, output=output, k=k, first_row=1, **filters)
-        out.results(results(model, table, answer, model.finder.wanted(k)))
+        out.results(results(model, table, answer, model.finder.wanted(k), runner(model, cluster)))
 
 
 def _first_comparables(model: Any, table: Any, rows: Any, filters: dict[str, Any], output: str | None) -> Any:

@@ -7,7 +7,7 @@ from functools import cached_property
 import polars as pl
 
 from nearkin.errors import suggest
-from nearkin.feedback import note
+from nearkin.feedback import note, note_first
 from nearkin.learn import Known, giveaways
 from nearkin.learn.wild import wild
 from nearkin.space import Column, FixedSpace, Space
@@ -49,7 +49,8 @@ class ShortLists:
         for column, levels in self._levels:
             if (unseen := column.codes(new.frame, levels) == len(levels)).any():
                 cell = str(new.cells[column.name][int(unseen.argmax())])
-                note(f"No known row has {cell!r} in {column.name!r}. {suggest(cell, filter(None, levels))}", warn=True)
+                text = f"No known row has {cell!r} in {column.name!r}. {suggest(cell, filter(None, levels))}"
+                note_first(("unseen", column.name), text, warn=True)
 
 
 def drowning(space: Space, frame: pl.DataFrame) -> str | None:

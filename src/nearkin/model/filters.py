@@ -42,6 +42,9 @@ class Filters:
         if most is not None and (isinstance(most, bool) or not isinstance(most, Real) or not float(most) >= 0):
             raise NearkinError(f"max_distance must be a number from 0 up, not {most!r}.")
 
+    def __bool__(self) -> bool:
+        return any(given is not None for given in vars(self).values())
+
     @classmethod
     def of(cls, keywords: Mapping[str, Any]) -> "Filters":
         for name in keywords.keys() - cls.__annotations__:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
 
-from nearkin import store
+from nearkin import store, workers
 from nearkin.answers.explanation import Explanation
 from nearkin.atomic import PathLike, check_writable
 from nearkin.errors import NearkinError
@@ -26,6 +26,7 @@ from nearkin.options import check_coverage
 from nearkin.search import Index
 from nearkin.space import Array
 from nearkin.tables import ReadOptions, Table
+from nearkin.tables.files import parquet_parts
 from nearkin.threads import usable
 from nearkin.wording import counted, listed
 
@@ -36,8 +37,15 @@ def fit(table: Any, target: Any = None, **options: Any) -> "Model":
     `table` is a path, a pandas, Polars or Arrow frame, a list of dicts, a 2-D array, or a model to fit again.
     `target` is a column's name or an array; without one the model still finds neighbours. `options` are those of
     `nearkin.options.Options`, and for a file those of `read`.
+
+    A Dask frame stays on the cluster, as does a folder of Parquet files if a Dask client is connected.
     """
     with collecting() as notes:
+        if workers.is_dask(table) or (workers.connected() and is_path(table) and parquet_parts(table)):
+            workers.require_dask()
+            from nearkin.model.cluster.fitting import fit_on_cluster
+
+            return cast(Model, fit_on_cluster(table, target, options, notes))
         return Model.of(request_for(table, target, options), notes)
 
 
@@ -75,6 +83,9 @@ class Model:
     row without itself. `rows` picks some, by number or mask.
     `filters` are `where`, `same`, `different` and `max_distance`, as in `nearkin.model.filters.Filters`.
     """
+
+    is_sharded = False
+    """Whether its table is only a sample, and the known rows lie on a cluster."""
 
     def __init__(self, request: Request, decided: Fit, notes: list[str], pollster: Pollster | None = None) -> None:
         self.notes = notes
@@ -129,6 +140,8 @@ class Model:
         **filters: Any,
     ) -> Any:
         """`prediction`; `confidence`, or `low` and `high`; `unusual`; and on request each `probability_LABEL`."""
+        if workers.is_dask(new) and rows is None:
+            return self._lazily(new, "predict", {"coverage": coverage, "probabilities": probabilities, **filters})
         model, table = self.asked(new)
         answers = model.answers(table, rows, coverage=coverage, probabilities=probabilities, **filters)
         return self._give_back(answers, new, table, keep_index=rows is None)
@@ -178,9 +191,24 @@ class Model:
         """Each class's share of the vote, in a column named for its label."""
         if self.task != "classify":
             raise NearkinError(f'{self.target!r} is predicted as an amount. For classes, fit with task="classify".')
+        if workers.is_dask(new):
+            return self._lazily(new, "probabilities", filters)
         model, table = self.asked(new)
         shares = model.pollster.answers(table, shares=True, filters=Filters.of(filters)).shares
         return self._give_back(pl.DataFrame(model._by_class(shares), nan_to_null=True), new, table)
+
+    def _lazily(self, new: Any, method: str, options: dict[str, Any]) -> Any:
+        """A Dask frame of answers, with the partitions and index of `new`."""
+        if not hasattr(new, "columns"):
+            raise NearkinError(
+                "New rows on a cluster must be a Dask frame. Convert an array with .to_dask_dataframe()."
+            )
+        return self._over_partitions(new, method, options, getattr(self, method)(new._meta, **options))
+
+    def _over_partitions(self, new: Any, method: str, options: dict[str, Any], meta: Any) -> Any:
+        from nearkin.model.cluster.mapping import over_partitions
+
+        return over_partitions(self, new, method, options, meta)
 
     def _by_class(self, shares: Any, prefix: str = "") -> dict[str, Any]:
         codes = self.pollster.target.in_label_order(self.request.table)
@@ -208,10 +236,13 @@ class Model:
     def neighbors(self, new: Any = None, k: int | None = None, **filters: Any) -> Any:
         """The `k` nearest known rows (five unless given): `query`, `rank`, `row`, `distance`, then the row's own."""
         model, table = self.asked(new)
-        found, own = model.finder.nearest(table, k, Filters.of(filters)), self.request.own
-        asked = own if table is None else table.frame if self.request.from_file else table.cells
+        found = model.finder.nearest(table, k, Filters.of(filters))
+        asked, known = (
+            rows.frame if self.request.from_file else rows.cells
+            for rows in (self.request.table if table is None else table, model.finder.known(found["row"]))
+        )
         found = with_names(found, self.request.options.id, asked)
-        return self._give_back(beside(found, own[found["row"]]), new, table, keep_index=False)
+        return self._give_back(beside(found, known), new, table, keep_index=False)
 
     def transform(self, new: Any = None) -> Any:
         """The rows' coordinates, named by column."""
@@ -250,7 +281,7 @@ class Model:
         if isinstance(new, Mapping) and len(table) == 1 and not table.formats.keys() >= set(self.columns):
             return self._on_columns([self.request.table.resolve(name) for name in table.formats]), table
         table.require(self.columns)
-        if table is not new:
+        if from_file or table is not new:
             self._levels.point_out_unseen(table)
         own = self.request.table.frame
         if not itself or len(table) != len(own) or len(own) == 1:

@@ -88,7 +88,7 @@ class Pollster:
                 advance(len(rows))
                 unanswered -= len(rows)
                 short += int((ballots.places_taken[:, -1] < rule.k * (1 - TIE)).sum())
-        if short and any(given is not None for given in vars(filters).values()):
+        if short and filters:
             _note_left(short, f"with fewer than {rule.k} voters")
         if unanswered:
             _note_left(unanswered, "with no voter, and so with no answer")

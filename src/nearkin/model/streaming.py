@@ -90,7 +90,7 @@ def results(model: "Model", rows: Rows, answer: Answer, lines: int = 1, run: Run
 
     def tables() -> Iterator[Table]:
         for table in rows:
-            table.require(model.columns)
+            model.asked(table, itself=False, from_file=True)
             for start in range(0, len(table), step):
                 yield replace(table.take(slice(start, start + step)), first=table.first + start)
 

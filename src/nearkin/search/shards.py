@@ -27,7 +27,6 @@ from nearkin.search.vectors import Matrix, as_matrix, check_values, dense, is_sp
 from nearkin.threads import usable
 
 _MOST_BYTES = 1 << 30  # In a shard. Few and large ones prune best, but each must be able to move.
-_QUERY_BYTES = 8 << 20  # In a message. Queries travel inside their task, so that no lost worker takes them along.
 
 
 class Shard(Index):
@@ -61,7 +60,7 @@ class Shards:
     def __init__(self, client: Any, futures: list[Any], vectors: Any, mask: Array | None = None) -> None:
         self.client, self.futures, self.vectors, self._mask = client, futures, vectors, mask
         self.count = len(vectors) if mask is None else int(np.count_nonzero(mask))
-        self.chunk, self.effort = max(1, _QUERY_BYTES // (8 * vectors.shape[1])), vectors.size / 100
+        self.chunk, self.effort = max(1, workers.MESSAGE_BYTES // (8 * vectors.shape[1])), vectors.size / 100
 
     def only(self, mask: Array) -> "Shards":
         return Shards(self.client, self.futures, self.vectors, mask)

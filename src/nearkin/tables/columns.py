@@ -14,7 +14,7 @@ from functools import cache, partial
 import numpy as np
 import polars as pl
 
-from nearkin.feedback import collecting, note, note_total
+from nearkin.feedback import collecting, note, note_first, note_total
 from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import dates, levels, limits, numbers
 from nearkin.tables.grid import Source
@@ -164,7 +164,7 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
             )
         if mark == "," and not files_mark:
             text = f"In {column.where}, read {cell} as {with_comma:g}, taking the comma as the decimal mark."
-            note_total(("comma", column.where), 0, lambda _: text)
+            note_first(("comma", column.where), text)
         values = values if mark == "." else found.with_comma
     series = numbers.to_series(column.cells, values, whole=column.known.get("whole", True))
     if series is None:
@@ -261,7 +261,7 @@ def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.
 
 def _in_doubt(column: Column, doubt: str) -> Typed:
     text = f"For now {column.where} stays text, because it {doubt}"
-    note_total(("doubt", column.where), 0, lambda _: text, warn=True)
+    note_first(("doubt", column.where), text, warn=True)
     cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False)
     return cells, {"kind": "text", "doubt": doubt}
 

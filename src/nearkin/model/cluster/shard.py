@@ -1,0 +1,110 @@
+"""Some of the known rows, on a worker: an ordinary model of them, with the distance and classes of the whole."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from nearkin.answers.merging import Slips
+from nearkin.feedback import collecting
+from nearkin.model.filters import Filters
+from nearkin.model.fitting import Fit
+from nearkin.model.nearest import Finder
+from nearkin.model.polling import Pollster
+from nearkin.model.request import Request
+from nearkin.space import Array
+from nearkin.tables import Table, concat, load_table
+
+
+def joined(parts: list[Any]) -> Any:
+    """Partitions are pandas frames from Dask, or Polars frames from Parquet files."""
+    if isinstance(parts[0], pl.DataFrame):
+        return pl.concat(parts, how="diagonal_relaxed")
+    import pandas as pd
+
+    return pd.concat(parts)
+
+
+def rows_of(part: Any, rows: Array) -> Any:
+    return part[rows] if isinstance(part, pl.DataFrame) else part.iloc[rows]
+
+
+def typed(part: Any, request: Request) -> tuple[Table, Array]:
+    """The rows, read as the sample's were, and which of them can vote."""
+    with collecting(mute=True):
+        table = replace(load_table(part, formats=request.formats), index=None)
+    if request.target is None:
+        return table, np.arange(len(table))
+    table.require([request.target])
+    return table, table.frame[request.target].is_not_null().arg_true().to_numpy().astype(np.int64)
+
+
+def without_rows(request: Request, fit: Fit) -> tuple[Request, Fit]:
+    """All that shards need of a model. Its table keeps only one row of each class, to name it."""
+    examples = fit.target.examples if fit.target else np.zeros(0, np.int64)
+    options = replace(request.options, threads=request.options.threads or 1)
+    choice = fit.choice and replace(fit.choice, fold_spaces=(), learned_rows=0)
+    target = fit.target and replace(fit.target, examples=np.arange(len(examples)))
+    return (
+        replace(request, table=replace(request.table.take(examples), index=None), options=options),
+        replace(fit, rows=examples[:0], target=target, choice=choice, twins=None),
+    )
+
+
+class Shard:
+    """Rows are numbered as in the whole table, where this shard's begin at `first`."""
+
+    def __init__(self, first: int, request: Request, fit: Fit, *parts: Any) -> None:
+        table, rows = typed(joined(list(parts)), request)
+        self.first, self.length, self.voters = first, len(table), len(rows)
+        target = fit.target and replace(fit.target, examples=fit.target.examples + len(table))
+        self._request = replace(request, table=concat(table, request.table))
+        self._fit = replace(fit, rows=rows, target=target)
+        self._open()
+
+    def _open(self) -> None:
+        self._finder = Finder(self._request, self._fit)
+        self._pollster = Pollster(self._request, self._fit) if self._fit.target else None
+
+    def count(self) -> int:
+        return self.voters
+
+    def slips(self, new: Table, k: int, filters: Filters, selves: Array | None = None) -> list[Slips]:
+        """`selves` says which known row each new one is. It does not vote for itself."""
+        if not (self._pollster and self.voters):
+            return []
+        places = np.full(len(new), -1) if selves is None else selves - self.first
+        is_own = (places >= 0) & (places < self.length)
+        with collecting(mute=True):
+            batches = self._pollster.ballots(new, np.flatnonzero(~is_own), k, filters)
+            found = [Slips.of(rows, ballots, k) for rows, ballots, _, _ in batches]
+            if is_own.any() and self.voters > 1:
+                batches, before = self._pollster.ballots(None, places[is_own], k, filters), int(is_own.argmax())
+                found += [
+                    Slips.of(before + np.searchsorted(places[is_own], rows), ballots, k)
+                    for rows, ballots, _, _ in batches
+                ]
+        return found
+
+    def nearest(self, new: Table, k: int, filters: Filters) -> pl.DataFrame | None:
+        if not self.voters:
+            return None
+        with collecting(mute=True):
+            return self._finder.nearest(new, min(k, self.voters), filters).with_columns(pl.col("row") + self.first)
+
+    def known(self, rows: Array) -> Table:
+        """Those of these rows that it has."""
+        return self._request.table.take(rows[(rows >= self.first) & (rows < self.first + self.length)] - self.first)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this to bring new rows to the shard, and not the shard to them."""
+        return int(self._request.table.frame.estimated_size()) * 4
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What was built from the rows is built again, rather than sent."""
+        return {name: value for name, value in vars(self).items() if name not in ("_finder", "_pollster")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._open()
