@@ -72,7 +72,7 @@ def _predict(model, new, output):
 
 
 def rows(folder):
-    model = nearkin.fit(sales(20_000, 0), "price")
+    model = nearkin.fit(sales(20_000, 0), "price", k=10)
     model.save(folder / "model.nearkin")
     for millions in (1, 10):
         with (folder / "new.csv").open("wb") as file:

@@ -55,7 +55,7 @@ class Shard(Index):
 class Shards:
     """All the shards, as a part and as its route."""
 
-    shortcut = None
+    shortcut = homes = None
 
     def __init__(self, client: Any, futures: list[Any], vectors: Any, mask: Array | None = None) -> None:
         self.client, self.futures, self.vectors, self._mask = client, futures, vectors, mask
@@ -64,9 +64,6 @@ class Shards:
 
     def only(self, mask: Array) -> "Shards":
         return Shards(self.client, self.futures, self.vectors, mask)
-
-    def homes(self, queries: Points) -> Array:
-        return np.zeros(len(queries.matrix), np.int64)
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         radius, room, asked = float(shortlist.limits.max()), shortlist.rows.shape[1], {}
