@@ -5,7 +5,6 @@ would. Costs are rough counts of processor cycles.
 """
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +42,7 @@ class Part:
     def built(self) -> Route | None:
         return self._tuned.result
 
-    @cached_property
+    @property
     def _rows(self) -> Array:
         return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
