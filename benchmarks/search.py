@@ -19,16 +19,20 @@ from timing import best_time, geometric_mean
 CONTENDING = 1.25  # A peer whose first run is slower than the best by more than this is not run again.
 
 
-def run(case):
+def run(case, without=None):
     case.check(case.ours())
     ours = best_time(case.ours, warm_up=False)[0]
-    first = {name: best_time(peer, 1, warm_up=False)[0] for name, peer in case.peers.items()}
+    first = {
+        name: best_time(peer, 1, warm_up=False)[0]
+        for name, peer in case.peers.items()
+        if name != without or len(case.peers) == 1
+    }
     bar = max(CONTENDING * min(first.values()), 0.1)
     peers = {
         name: min(first[name], best_time(case.peers[name], warm_up=False)[0]) for name in first if first[name] < bar
     }
     fastest = min(peers, key=peers.get)
-    return {"ours": ours, "peer": fastest, "theirs": peers[fastest], "products": case.products}
+    return {"ours": ours, "peer": fastest, "theirs": peers[fastest], "products": case.products, "first": first}
 
 
 def table(results):
@@ -55,13 +59,14 @@ def main():
     parser.add_argument("only", nargs="*")
     parser.add_argument("--results", type=Path)
     parser.add_argument("--chart", type=Path)
+    parser.add_argument("--without", metavar="PEER", help="leave out a slow peer, wherever there is another")
     parser.add_argument("--no-run", action="store_true")
     options = parser.parse_args()
     results = json.loads(options.results.read_text()) if options.results and options.results.exists() else {}
     for group, cases in GROUPS.items():
         for name, make in cases.items():
             if not options.no_run and (not options.only or {group, f"{group}/{name}"} & {*options.only}):
-                results.setdefault(group, {})[name] = run(make())
+                results.setdefault(group, {})[name] = run(make(), options.without)
                 if options.results:
                     options.results.write_text(json.dumps(results, indent=1))
     print(table(results))
