@@ -8,7 +8,7 @@ import pytest
 
 from nearkin import NearkinError
 from nearkin.feedback import collecting, summing
-from nearkin.tables import Pieces, ReadOptions, in_pieces, load_table
+from nearkin.tables import Pieces, ReadOptions, in_pieces, load_table, write
 
 pytestmark = pytest.mark.usefixtures("small_pieces")
 
@@ -151,6 +151,8 @@ def test_parquet_file_and_folder(tmp_path):
     joined = load_table(tmp_path / "folder").frame
     assert joined["count"].to_list() == list(range(700))
     assert joined["year"].to_list() == [2020] * 660 + [2021] * 40
+    with pytest.raises(NearkinError, match="also an input"):
+        write(joined, folder / "part.11.parquet", inputs=[tmp_path / "folder"])
 
 
 @pytest.mark.parametrize("content", [json_lines(size="big"), text(header=HEADER + ",", at600="x,1,2.5,,a,1,late")])

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
@@ -237,12 +238,9 @@ class Model:
         """The `k` nearest known rows (five unless given): `query`, `rank`, `row`, `distance`, then the row's own."""
         model, table = self.asked(new)
         found = model.finder.nearest(table, k, Filters.of(filters))
-        asked, known = (
-            rows.frame if self.request.from_file else rows.cells
-            for rows in (self.request.table if table is None else table, model.finder.known(found["row"]))
-        )
-        found = with_names(found, self.request.options.id, asked)
-        return self._give_back(beside(found, known), new, table, keep_index=False)
+        view = attrgetter("frame" if self.request.from_file else "cells")
+        found = with_names(found, self.request.options.id, view(self.request.table if table is None else table))
+        return self._give_back(beside(found, model.finder.known(found["row"], view)), new, table, keep_index=False)
 
     def transform(self, new: Any = None) -> Any:
         """The rows' coordinates, named by column."""

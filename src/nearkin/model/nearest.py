@@ -1,5 +1,6 @@
 """The nearest known rows, one by one."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -35,8 +36,9 @@ class Finder:
             space.encode(self._request.table.frame[self.rows], self._threads).vectors, self._threads
         )
 
-    def known(self, rows: pl.Series) -> Table:
-        return self._request.table.take(rows)
+    def known(self, rows: pl.Series, view: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
+        """Some known rows, as `view` shows a table."""
+        return view(self._request.table)[rows]
 
     def wanted(self, k: int | None, available: int | None = None) -> int:
         """How many neighbours to list."""

@@ -56,7 +56,7 @@ def neighbours(
     """Each row's nearest, as they were typed. Rows count from `first_row`."""
     found, asked = model.finder.nearest(table, k, Filters.of(filters)), model.request.table if table is None else table
     found = with_names(found, model.request.options.id, asked.shown(output))
-    cells = model.finder.known(found["row"]).shown(output)
+    cells = model.finder.known(found["row"], lambda known: known.shown(output))
     both = beside(found.with_columns(pl.col("query") + asked.first + first_row, pl.col("row") + first_row), cells)
     return Result(both, both.columns[found.width :], len(asked))
 

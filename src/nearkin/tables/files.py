@@ -41,20 +41,24 @@ _REMARK = rb"(?:#|//|```)"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
 
-def from_file(
-    path: PathLike, options: ReadOptions, expected: Collection[str], *, keep_cells: bool = True, name: str | None = None
-) -> Source:
+def from_file(path: PathLike, options: ReadOptions, expected: Collection[str], *, keep_cells: bool = True) -> Source:
     """Without `keep_cells`, a long file need not be copied into memory, but its cells are then lost if it changes."""
-    name, file = name or name_of(path), Path(path).expanduser()
-    if parts := parquet_parts(path):
-        return _from_scan(joined(parquet_scans(parts)), name)
+    name, file = name_of(path), Path(path).expanduser()
+    if parquet_parts(path):
+        return _from_scan(joined(parquet_scans(path)), name)
     in_place = not keep_cells and path != "-" and os.path.isfile(file) and file.stat().st_size >= bulk.LEAST_BYTES  # noqa: PTH113
     if in_place and (source := bulk.read_in_bulk(lambda: file.open("rb"), name, options, expected)):
         return source
     with opened(path) as stream:
         content = stream.read()
+    return from_content(content, name, options, expected, try_bulk=not in_place)
+
+
+def from_content(
+    content: bytes, name: str, options: ReadOptions, expected: Collection[str], *, try_bulk: bool = True
+) -> Source:
     if content.startswith(GZIP):
-        content, in_place = b"".join(unpacked(io.BytesIO(content), len(content), name)), False
+        content, try_bulk = b"".join(unpacked(io.BytesIO(content), len(content), name)), True
     if content.startswith(excel.SIGNATURES):
         return find_table(excel.read_sheet(content, name, options.sheet), name, options, expected)
     if content.startswith(b"PAR1") and (content.endswith(b"PAR1") or b"\0" in content[:1000]):
@@ -64,7 +68,7 @@ def from_file(
     for signature, what in _NOT_TABLES.items():
         if re.match(signature, content[:100]):
             raise NearkinError(f"{name} is {what}, not a table. Give CSV, TSV, Excel, Parquet, JSON Lines or .npy.")
-    is_long = not in_place and len(content) >= bulk.LEAST_BYTES
+    is_long = try_bulk and len(content) >= bulk.LEAST_BYTES
     if is_long and (source := bulk.read_in_bulk(partial(io.BytesIO, content), name, options, expected)):
         return source
     content = delimited.to_utf8(content, name, options.encoding)
@@ -137,17 +141,17 @@ def parquet_parts(path: PathLike) -> list[Path]:
     return sorted(parts, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
 
 
-def parquet_scans(files: list[Path]) -> list[pl.LazyFrame]:
+def parquet_scans(path: PathLike) -> list[pl.LazyFrame]:
     """Absolute paths cannot be taken for web addresses. Folders such as year=2024 within the table are columns."""
-    root = Path(os.path.commonpath([file.parent for file in files]))
+    root = Path(path).expanduser().absolute()
 
     def scan(file: Path) -> pl.LazyFrame:
-        keys = (step.split("=", 1) for step in file.parent.relative_to(root).parts if "=" in step)
+        keys = (step.split("=", 1) for step in file.relative_to(root).parts[:-1] if "=" in step)
         values = {unquote(key): None if value == _HIVE_GAP else unquote(value) for key, value in keys}
         rows = pl.scan_parquet(file, glob=False, hive_partitioning=False)
         return rows.with_columns(pl.lit(value, pl.String).alias(key) for key, value in values.items())
 
-    return list(map(scan, files))
+    return list(map(scan, parquet_parts(path) or [root]))
 
 
 def joined(scans: list[pl.LazyFrame]) -> pl.LazyFrame:

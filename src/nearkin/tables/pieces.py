@@ -22,7 +22,7 @@ from nearkin.feedback import collecting, note, progress, summing
 from nearkin.read_options import ReadOptions
 from nearkin.tables import cutting, files
 from nearkin.tables.grid import Census, Source
-from nearkin.tables.loading import typed_table
+from nearkin.tables.loading import load_table, typed_table
 from nearkin.tables.table import Table
 from nearkin.tables.values import Format, as_text, kind_of
 
@@ -113,38 +113,46 @@ def in_pieces(
     path: PathLike, options: ReadOptions, known: Mapping[str, Format], target: str | None = None
 ) -> Iterator[Pieces | Table]:
     """The file's pieces, or one table if it is short, or a workbook, an array or a JSON list."""
-    name = files.name_of(path)
+    name, short, file = files.name_of(path), None, Path(path).expanduser()
     with ExitStack() as stack:
-        if path == "-" or Path(path).expanduser().is_fifo():
-            path = _copy_of(path, Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nearkin-"))))
+        if path == "-" or not (os.path.isfile(file) or os.path.isdir(file)):  # noqa: PTH112, PTH113
+            short, path = _taken_from(path, stack)
         try:
             with summing():
-                sources = _sources(path, name, options, known)
+                sources = _sources(path, name, options, known) if short is None else None
                 pieces = None if sources is None else Pieces(sources, options, known, target)
         except cutting.IrregularError as error:
             note(f"Reading all of {name} into memory, because {error}.")
             pieces = None
-        if pieces is None:
-            yield typed_table(files.from_file(path, options, known, name=name), options, known, None, target)
-        else:
+        if pieces is not None:
             yield pieces
+        elif name == str(path) and short is None:
+            yield load_table(path, options, formats=known, target=target)
+        else:
+            content = Path(path).read_bytes() if short is None else short
+            yield typed_table(files.from_content(content, name, options, known), options, known, None, target)
 
 
-def _copy_of(pipe: PathLike, folder: Path) -> Path:
-    """A pipe can be read only once."""
-    with files.opened(pipe) as stream, (folder / "input").open("wb") as copy:
-        shutil.copyfileobj(stream, copy)
-    return folder / "input"
+def _taken_from(pipe: PathLike, stack: ExitStack) -> tuple[bytes | None, PathLike]:
+    """A pipe can be read only once. Gives its content if that is short, or else the path of a temporary copy."""
+    with files.opened(pipe) as stream:
+        if len(start := stream.read(cutting.PIECE_BYTES)) < cutting.PIECE_BYTES:
+            return start, pipe
+        path = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="nearkin-")), "input")
+        with path.open("wb") as copy:
+            copy.write(start)
+            shutil.copyfileobj(stream, copy)
+    return None, path
 
 
 def _sources(path: PathLike, name: str, options: ReadOptions, known: Mapping[str, Format]) -> Iterable[Source] | None:
-    least_bytes, file = _FEWEST_PIECES * cutting.PIECE_BYTES, Path(path).expanduser().absolute()
-    if not (parts := files.parquet_parts(path)):
+    least_bytes = _FEWEST_PIECES * cutting.PIECE_BYTES
+    if not (is_parquet := bool(files.parquet_parts(path))):
         with files.opened(path) as stream:
             start, seen = stream.read(1000), os.fstat(stream.fileno())
-        parts = [file] if start.startswith(b"PAR1") and b"\0" in start else []
-    if parts:
-        pieces = cutting.ParquetPieces(files.parquet_scans(parts), name)
+        is_parquet = start.startswith(b"PAR1") and b"\0" in start
+    if is_parquet:
+        pieces = cutting.ParquetPieces(files.parquet_scans(path), name)
         return pieces if pieces.cells >= _FEWEST_PIECES * cutting.PIECE_CELLS else None
     if seen.st_size < least_bytes and not start.startswith(files.GZIP):
         return None

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import os
 import re
 import sys
 import tempfile
@@ -16,6 +17,7 @@ import polars as pl
 from nearkin.atomic import PathLike, check_writable, replacing
 from nearkin.errors import NearkinError
 from nearkin.tables import excel, formulas
+from nearkin.tables.files import parquet_parts
 from nearkin.tables.values import as_text
 
 _TEXT_ENDINGS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
@@ -38,7 +40,8 @@ def keeps_types(path: PathLike) -> bool:
 def check_output(path: PathLike | None, inputs: Iterable[object] = ()) -> None:
     """Refuse now what `write` would refuse after the work is done."""
     if path is not None and path != "-":
-        check_writable(path, inputs)
+        paths = [source for source in inputs if isinstance(source, str | os.PathLike)]
+        check_writable(path, chain(paths, *map(parquet_parts, paths)))
         _ending(path)
 
 

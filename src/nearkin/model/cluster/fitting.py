@@ -67,7 +67,7 @@ def _check(target: Any, options: Options) -> None:
 
 def _partitions(client: Any, source: Any) -> list[Any]:
     if not workers.is_dask(source):
-        scans = files.parquet_scans(files.parquet_parts(source))
+        scans = files.parquet_scans(source)
         return workers.spread(client, _read, ((scan, str(source)) for scan in scans))
     if not hasattr(source, "columns"):
         raise NearkinError("fit takes a Dask frame. For a Dask array, use nearkin.Index, or .to_dask_dataframe().")

@@ -92,9 +92,9 @@ class _Finder(Finder):
         note_short(np.bincount(found["query"], minlength=len(new)), k)
         return found
 
-    def known(self, rows: pl.Series) -> Table:
+    def known(self, rows: pl.Series, view: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
         distinct, places = np.unique(rows.to_numpy(), return_inverse=True)
-        return reduce(concat, self._shards.ask(Shard.known, distinct), self._request.table.take([])).take(places)
+        return view(reduce(concat, self._shards.ask(Shard.known, distinct), self._request.table.take([])))[places]
 
 
 class Asking(Model):
