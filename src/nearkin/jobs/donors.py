@@ -1,13 +1,14 @@
 """One column's gaps, put to the vote of the rows that have it."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
 import polars as pl
 
-from nearkin.answers import Rule, Targets, Vote, Voters
+from nearkin.answers import Ballots, Rule, Targets, Vote, Voters
+from nearkin.answers.voters import TIE
 from nearkin.jobs.relevance import relevance
 from nearkin.jobs.trends import Trends, slips
 from nearkin.learn import Order
@@ -68,10 +69,10 @@ class Donation:
             self.options.scale == "auto" and self.options.metric == "euclidean" and len(donors) >= _FEWEST_TO_LEARN
         )
         learned &= all(column.kind != "text" for column in self.columns)
-        voters, rule, points, shares = (self._learned if learned else self._plain)(place, donors, targets, rows)
+        voters, rule, batches, shares = (self._learned if learned else self._plain)(place, donors, targets, rows)
         copied = bool(targets.classes) or _are_codes(self.columns[place], self.frame, targets.values)
         values, most = np.empty(len(rows)), np.full((len(rows), _DONORS_LISTED * listed), -1)
-        for ballots in voters.ballots(points, rule.k):
+        for ballots in batches:
             vote = Vote(ballots, rule, targets.classes)
             values[ballots.asked] = vote.answers if targets.classes or not copied else _held(vote, voters)
             for at, row in enumerate(ballots.asked if listed else ()):
@@ -113,7 +114,7 @@ class Donation:
 
     def _plain(
         self, place: int, donors: Array, targets: Targets, rows: Array
-    ) -> tuple[Voters, Rule, Points, dict[str, float]]:
+    ) -> tuple[Voters, Rule, Iterator[Ballots], dict[str, float]]:
         columns, frame = self._completed
         others = [column for at, column in enumerate(columns) if at != place]
         if self.columns[place].kind in ("latitude", "longitude"):  # Half a place is just a number.
@@ -123,11 +124,12 @@ class Donation:
         voters = Voters(space.encode(frame[donors], self.threads), targets, space.metric, self.threads)
         rule = self._rule(targets, min(_PLAIN_VOTERS, (len(donors) + 1) // 2))
         rule = replace(rule, weights=self.options.weights.replace("auto", "distance"))
-        return voters, rule, space.encode(frame[rows], self.threads), space.importance(frame[donors[:500]])
+        batches = voters.ballots(space.encode(frame[rows], self.threads), rule.k)
+        return voters, rule, batches, space.importance(frame[donors[:500]])
 
     def _learned(
         self, place: int, donors: Array, targets: Targets, rows: Array
-    ) -> tuple[Voters, Rule, Points, dict[str, float]]:
+    ) -> tuple[Voters, Rule, Iterator[Ballots], dict[str, float]]:
         """What the other columns lead one to expect takes the column's own place among the coordinates."""
         trends, own = self.trends, self.trends.owners == place
 
@@ -147,16 +149,34 @@ class Donation:
             trend = expecting(coordinates)[:, own.argmax()].astype(np.float64) * trends.units[place]
             return Points(coordinates[:, kept] * stretch, trend)
 
-        voters = Voters(points(trends.coordinates[donors]), targets, Metric(), self.threads)
+        voters = Voters(placed := points(trends.coordinates[donors]), targets, Metric(), self.threads)
+
+        def poll(coordinates: Array, rows: Array, selves: Array | None = None) -> Iterator[Ballots]:
+            asking, guessed = points(coordinates), (trends.gaps[rows] & ~own)[:, kept]
+            for ballots in voters.ballots(asking, rule.k, selves):
+                at, members = ballots.asked, voters.first[ballots.groups]
+                yield _without_guesses(ballots, asking.vectors[at], guessed[at], placed.vectors, members)
+
         rule, asked = self._rule(targets, min(_MOST_VOTERS, len(donors) // 3)), np.arange(len(donors[:_ASKED_TO_TUNE]))
-        trial = Trial.of(voters.ballots(points(trends.without(place, donors[asked])), rule.k, asked), targets)
+        trial = Trial.of(poll(trends.without(place, donors[asked]), donors[asked], asked), targets)
         rule = trial.best_weights(rule, self.options.weights).rule
         # As far as the expectation explains the column, the credit goes to the columns that it is made from.
         makers = np.bincount(trends.owners, (trends.precision[own] ** 2).sum(axis=0) * seen.var(axis=0) * ~own)
         explained, parts[place] = min(1, seen[:, own].var(axis=0).sum() / (truths.var(axis=0).sum() or 1)), 0
         parts = np.array([explained, 1 - explained]) @ as_shares(np.array([makers, parts]))
         shares = dict(zip((column.name for column in self.columns), parts, strict=True))
-        return voters, rule, points(trends.coordinates[rows]), shares
+        return voters, rule, poll(trends.coordinates[rows], rows), shares
+
+
+def _without_guesses(ballots: Ballots, asked: Array, guessed: Array, donors: Array, members: Array) -> Ballots:
+    """A row's other gaps were guessed in order to find its voters, but only its real cells rank them."""
+    squares = ballots.distances**2
+    for coordinate in np.flatnonzero(guessed.any(axis=0)):
+        rows = np.flatnonzero(guessed[:, coordinate])
+        squares[rows] -= (donors[members[rows], coordinate].astype(np.float64) - asked[rows, coordinate, None]) ** 2
+    ballots = replace(ballots, distances=np.sqrt(np.where(squares > TIE * ballots.distances**2, squares, 0)))
+    order, parts = np.argsort(ballots.distances, kind="stable"), (getattr(ballots, f.name) for f in fields(ballots))
+    return Ballots(*(part if part.ndim == 1 else np.take_along_axis(part, order, axis=1) for part in parts))
 
 
 def _middle(values: Array) -> float:
