@@ -17,6 +17,7 @@ from search_chart import draw
 from timing import best_time, geometric_mean
 
 CONTENDING = 1.25  # A peer whose first run is slower than the best by more than this is not run again.
+ERRATIC = "intelex"  # Except this one, whose time varies twofold from call to call.
 
 
 def run(case, without=None):
@@ -28,9 +29,8 @@ def run(case, without=None):
         if name != without or len(case.peers) == 1
     }
     bar = max(CONTENDING * min(first.values()), 0.1)
-    peers = {
-        name: min(first[name], best_time(case.peers[name], warm_up=False)[0]) for name in first if first[name] < bar
-    }
+    again = [name for name in first if first[name] < bar or name == ERRATIC]
+    peers = {name: min(first[name], best_time(case.peers[name], warm_up=False)[0]) for name in again}
     fastest = min(peers, key=peers.get)
     return {"ours": ours, "peer": fastest, "theirs": peers[fastest], "products": case.products, "first": first}
 
