@@ -80,7 +80,9 @@ def filling_error(truth, gappy, filled):
 
 def impute(names):
     """A name may end in a number of rows, as in letter:20000."""
-    nearkin.impute(jobs_tables.hidden(jobs_tables.mixed(20_000)))  # So that no clock includes loading kernels.
+    for rows in (500, 20_000):  # So that no clock includes loading kernels.
+        for width in (4, 15):
+            nearkin.impute(jobs_tables.hidden(jobs_tables.mixed(rows)[:, :width]))
     knn_imputer(jobs_tables.hidden(jobs_tables.mixed(100)))
     ratios = []
     for name, _, most in (name.partition(":") for name in names or FOR_IMPUTING.split()):
