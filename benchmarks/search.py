@@ -14,22 +14,24 @@ from pathlib import Path
 
 from search_cases import GROUPS
 from search_chart import draw
+from search_peers import THREADS
+from threadpoolctl import threadpool_info
 from timing import best_time, geometric_mean
 
 CONTENDING = 1.25  # A peer whose first run is slower than the best by more than this is not run again.
-ERRATIC = "intelex"  # Except this one, whose time varies twofold from call to call.
 
 
 def run(case, without=None):
     case.check(case.ours())
     ours = best_time(case.ours, warm_up=False)[0]
+    assert all(pool["num_threads"] >= THREADS for pool in threadpool_info()), "the peers would be short of threads"
     first = {
         name: best_time(peer, 1, warm_up=False)[0]
         for name, peer in case.peers.items()
         if name != without or len(case.peers) == 1
     }
     bar = max(CONTENDING * min(first.values()), 0.1)
-    again = [name for name in first if first[name] < bar or name == ERRATIC]
+    again = [name for name in first if first[name] < bar]
     peers = {name: min(first[name], best_time(case.peers[name], warm_up=False)[0]) for name in again}
     fastest = min(peers, key=peers.get)
     return {"ours": ours, "peer": fastest, "theirs": peers[fastest], "products": case.products, "first": first}

@@ -4,7 +4,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from numbers import Integral
@@ -101,7 +101,8 @@ class _Job(Generic[Item, Result]):
     def help(self) -> None:
         with (busy := threading.Lock()):
             self.helping.append(busy)
-            self.work(BaseException)
+            with single_blas() if _shared.blas_holders and self.waiting else nullcontext():
+                self.work(BaseException)
 
     def finish(self) -> list[Result]:
         for busy in self.helping:
@@ -145,22 +146,34 @@ if hasattr(os, "register_at_fork"):
 
 
 @cache
-def _blas(with_scipy: bool) -> Any:
-    """The BLAS libraries in this process. Finding them is slow, so look again only once SciPy has brought its own."""
+def _pools(with_scipy: bool) -> tuple[Any, Any]:
+    """The thread pools whose limit holds for the process, and those whose limit holds only for the thread that sets it.
+
+    An OpenBLAS built on OpenMP is of the second kind: limited by one thread and released by another, it would leave
+    the first thread's OpenMP limited for good. Finding pools is slow, so look again only once SciPy has brought its own.
+    """
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    pools = ThreadpoolController()
+    libraries = pools.select(user_api="blas").info()
+    own = [
+        found for found in libraries if (found["internal_api"], found.get("threading_layer")) != ("openblas", "openmp")
+    ]
+    shared = pools.select(filepath=[found["filepath"] for found in own])
+    return shared, pools.select(user_api="openmp" if len(own) < len(libraries) else [])
 
 
 @contextmanager
 def single_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that `threads` is a true cap and sums do not vary with it."""
     with _shared.lock:
+        for_process, for_thread = _pools("scipy.linalg" in sys.modules)
         if not _shared.blas_limit:
-            _shared.blas_limit = _blas("scipy.linalg" in sys.modules).limit(limits=1)
+            _shared.blas_limit = for_process.limit(limits=1)
         _shared.blas_holders += 1
     try:
-        yield
+        with for_thread.limit(limits=1):
+            yield
     finally:
         with _shared.lock:
             _shared.blas_holders = max(_shared.blas_holders - 1, 0)

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -182,3 +183,26 @@ def test_the_same_bits_without_any_vector_extension(tmp_path, oracle):
     np.save(tmp_path / "rows.npy", rows)
     assert run(GENERIC, tmp_path, NUMBA_CPU_NAME="generic", NUMBA_CPU_FEATURES="") == ["128"]
     np.testing.assert_array_equal(np.load(tmp_path / "found.npy"), Index(rows, "cosine").search(k=5))
+
+
+OVERLAPPING = """
+import threading, faiss
+from threadpoolctl import threadpool_info
+from nearkin.threads import single_blas
+before, entered, left = threadpool_info(), threading.Event(), threading.Event()
+def hold():
+    with single_blas():
+        entered.set()
+        left.wait()
+with single_blas():
+    (other := threading.Thread(target=hold)).start()
+    entered.wait()
+left.set()
+other.join()
+print(threadpool_info() == before)
+"""
+
+
+@pytest.mark.skipif(not find_spec("faiss"), reason="needs a BLAS built on OpenMP, such as FAISS brings")
+def test_other_libraries_get_their_threads_back(tmp_path):
+    assert run(OVERLAPPING, tmp_path) == ["True"]
