@@ -150,7 +150,7 @@ def _pools(with_scipy: bool) -> tuple[Any, Any]:
     """The thread pools whose limit holds for the process, and those whose limit holds only for the thread that sets it.
 
     An OpenBLAS built on OpenMP is of the second kind: limited by one thread and released by another, it would leave
-    the first thread's OpenMP limited for good. Finding pools is slow, so look again only once SciPy has brought its own.
+    the first thread's OpenMP limited for good. Finding pools is slow: look again only once SciPy brings its own.
     """
     from threadpoolctl import ThreadpoolController
 
