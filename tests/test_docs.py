@@ -20,7 +20,7 @@ def blocks(page):
     return re.findall(r"^```(pycon|console)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_examples(page, examples, tmp_path, monkeypatch):
     shutil.copytree(examples, tmp_path / "examples")
     monkeypatch.chdir(tmp_path)

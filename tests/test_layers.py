@@ -9,7 +9,7 @@ import nearkin
 
 ROOT = Path(nearkin.__file__).parent
 FACES = {"cli", "page", "plot", "sklearn", "__init__", "__main__"}
-LAYERS = [{"tables", "search"}, {"space"}, {"answers"}, {"learn"}, {"model"}, {"jobs"}, {"cluster"}, FACES]
+LAYERS = [{"tables", "search"}, {"space"}, {"answers"}, {"learn"}, {"model"}, {"jobs"}, FACES]
 
 
 def height(part):

@@ -1,5 +1,6 @@
 """Results in words and plain tables, the same in Python, on a terminal and in a notebook."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from html import escape
@@ -7,6 +8,8 @@ from math import floor, isfinite, log10
 from typing import Any, NamedTuple
 
 _WIDEST_CELL = 40
+# Control codes, and the marks that reorder or break a line.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 class Grid(NamedTuple):
@@ -56,17 +59,18 @@ def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
+def printable(text: str) -> str:
+    """Text that a terminal shows rather than obeys: control codes are spelt out, as in Python."""
+    return _UNPRINTABLE.sub(lambda code: ascii(code[0])[1:-1], text)
+
+
 def lines(blocks: Iterable[str | Grid]) -> str:
     """Paragraphs and tables as text that can do nothing to a terminal."""
-    from nearkin.tables import printable
-
     return "\n\n".join(printable(block) if isinstance(block, str) else _drawn(block) for block in blocks)
 
 
 def _drawn(grid: Grid) -> str:
     from rich.cells import cell_len
-
-    from nearkin.tables import printable
 
     def cell(value: Any) -> str:
         text = printable(figure(value))

@@ -33,13 +33,18 @@ def test_a_loaded_model_answers_as_it_did(houses, tmp_path, options):
             assert str(loaded.explain(asked, rows=[0])) == str(model.explain(asked, rows=[0]))
 
 
-@pytest.mark.parametrize("name", ["learned", "textbook"])
+@pytest.mark.parametrize("name", ["learned", "textbook", "gower"])
 def test_format_1_keeps_opening(name):
     """The files hold made-up houses. Beside each are its answers on the day it was saved."""
     model, expected = nearkin.load(SAVED / f"{name}-1.nearkin"), pl.read_parquet(SAVED / f"{name}-1.parquet")
     answers = model.predict(SAVED / "new.csv")
     assert_frame_equal(pl.concat([answers, model.predict()]), expected, rel_tol=1e-5)
     assert model.explain(SAVED / "new.csv")[0].prediction == answers["prediction"][0]
+
+
+def test_an_index_of_format_1_keeps_opening():
+    found = nearkin.load(SAVED / "index-1.nearkin").search([[3, 3]], k=2)
+    assert (found.rows.tolist(), found.distances.tolist()) == ([[1, 0]], [[1, 6]])
 
 
 def test_a_file_of_other_records_is_refused(tmp_path):

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from nearkin import NearkinError
-from nearkin.tables import check_output, load_table, printable, write
+from nearkin.tables import check_output, load_table, write
+from nearkin.wording import printable
 
 FORMULAS = ["=1+1", "+A1", "-A1", "@SUM(A1)", "\t=1", " =1", "-2+3", "=cmd|' /C calc'!A0"]
 HARMLESS = ["-5", "+5", "-1,5", "-1.5e-3", "-5%", "-", "+", "a=b", "'quoted'"]

@@ -18,7 +18,8 @@ from nearkin.page.embedding import svg
 from nearkin.page.explorer import Explorer, row_name
 from nearkin.page.findings import Findings
 from nearkin.space import LearnedSpace
-from nearkin.tables import Table, printable
+from nearkin.tables import Table
+from nearkin.wording import printable
 
 _MOST_BYTES = 1_800_000  # For the cases. The rest of a page is under 1 MB, so the whole can go by email.
 _MOST_COLUMNS = 300

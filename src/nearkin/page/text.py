@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 from rich.cells import cell_len, set_cell_size
 
-from nearkin.tables import printable
-from nearkin.wording import figure
+from nearkin.wording import figure, printable
 
 
 def short(value: Any, width: int = 60) -> str:

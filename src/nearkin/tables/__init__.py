@@ -8,7 +8,7 @@ from nearkin.tables.loading import load_table, read
 from nearkin.tables.pieces import Pieces, in_pieces
 from nearkin.tables.table import Table
 from nearkin.tables.values import Format
-from nearkin.tables.writing import check_output, printable, write
+from nearkin.tables.writing import check_output, write
 
 __all__ = [
     "Format",
@@ -22,7 +22,6 @@ __all__ = [
     "in_pieces",
     "load_table",
     "match_levels",
-    "printable",
     "read",
     "to_bytes",
     "write",

@@ -3,7 +3,6 @@
 import gzip
 import io
 import os
-import re
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
@@ -19,17 +18,11 @@ from nearkin.errors import NearkinError
 from nearkin.tables import excel, formulas
 from nearkin.tables.files import parquet_parts
 from nearkin.tables.values import as_text
+from nearkin.wording import printable
 
 _TEXT_ENDINGS = {".csv": ",", ".txt": ",", ".tsv": "\t", ".jsonl": None, ".ndjson": None}
 _ENDINGS = (*_TEXT_ENDINGS, ".xlsx", ".parquet")
 _BLOCK_CELLS = 2_000_000
-# Control codes, and the marks that reorder or break a line.
-_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def printable(text: str) -> str:
-    """Text that a terminal shows rather than obeys: control codes are spelt out, as in Python."""
-    return _UNPRINTABLE.sub(lambda code: ascii(code[0])[1:-1], text)
 
 
 def keeps_types(path: PathLike) -> bool:
