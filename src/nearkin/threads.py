@@ -163,20 +163,33 @@ def _pools(with_scipy: bool) -> tuple[Any, Any]:
     return shared, pools.select(user_api="openmp" if len(own) < len(libraries) else [])
 
 
+def _resize(pools: list[tuple[Any, int]]) -> list[tuple[Any, int]]:
+    """Set each pool's threads, and give what they were."""
+    before = [(pool, pool.num_threads) for pool, _ in pools]
+    for pool, threads in pools:
+        # threadpoolctl heeds only the thread that last set OpenBLAS, but a hold may begin in one and end in another.
+        release = getattr(pool, "clear_controlling_thread", lambda force: None)
+        release(force=True)
+        pool.set_num_threads(threads)
+        release(force=True)
+    return before
+
+
 @contextmanager
 def single_blas() -> Iterator[None]:
     """Hold BLAS to one thread, so that `threads` is a true cap and sums do not vary with it."""
     with _shared.lock:
         for_process, for_thread = _pools("scipy.linalg" in sys.modules)
         if not _shared.blas_limit:
-            _shared.blas_limit = for_process.limit(limits=1)
+            _shared.blas_limit = _resize([(pool, 1) for pool in for_process.lib_controllers])
         _shared.blas_holders += 1
+    own = _resize([(pool, 1) for pool in for_thread.lib_controllers])
     try:
-        with for_thread.limit(limits=1):
-            yield
+        yield
     finally:
+        _resize(own)
         with _shared.lock:
             _shared.blas_holders = max(_shared.blas_holders - 1, 0)
             if _shared.blas_limit and not _shared.blas_holders:
-                _shared.blas_limit.restore_original_limits()
+                _resize(_shared.blas_limit)
                 _shared.blas_limit = None

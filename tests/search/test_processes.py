@@ -206,3 +206,18 @@ print(threadpool_info() == before)
 @pytest.mark.skipif(not find_spec("faiss"), reason="needs a BLAS built on OpenMP, such as FAISS brings")
 def test_other_libraries_get_their_threads_back(tmp_path):
     assert run(OVERLAPPING, tmp_path) == ["True"]
+
+
+def test_a_hold_may_end_in_another_thread():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    before = counts()
+    with ThreadPoolExecutor(1) as other:
+        for _ in range(2):
+            hold = single_blas()
+            with single_blas():
+                assert set(counts()) == {1}
+                other.submit(hold.__enter__).result()
+            other.submit(hold.__exit__, None, None, None).result()
+            assert counts() == before
