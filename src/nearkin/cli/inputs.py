@@ -12,6 +12,7 @@ from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
 from nearkin.model.streaming import Rows, Runner, rows_in
 from nearkin.options import Options
+from nearkin.search.part import Part
 from nearkin.tables import ReadOptions, Table
 
 
@@ -30,6 +31,7 @@ def source(known: str, flags: dict[str, Any]) -> Any:
 
 def open_model(known: str, target: str | None, flags: dict[str, Any]) -> Model:
     """Fit KNOWN, or load it. A saved model is fitted again if the flags ask for something that it is not."""
+    Part.expect_one_job()
     if (model := saved_model(known, flags["threads"])) is None:
         model = nearkin.fit(known, target, **flags)
         return model if isinstance(model, Model) else model.asking  # The rows are on a cluster.

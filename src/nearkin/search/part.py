@@ -21,11 +21,17 @@ from nearkin.threads import Once
 # Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
 # process first spends this much on plain searches.
 _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
+_BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Searches for one query: the shortcut, too, has to be compiled.
 
 
 class Part:
-    _spent_by_all = 0.0
+    _spent_by_all, _before_loading = 0.0, _BEFORE_LOADING
+
+    @staticmethod
+    def expect_one_job() -> None:
+        """Say that this process does one job and ends, as a command does."""
+        Part._before_loading = _BEFORE_LOADING_FOR_ONE_JOB
 
     def __init__(
         self, vectors: Matrix, points: Points, metric: Metric, threads: int, mask: Array | None = None
@@ -87,7 +93,8 @@ class Part:
         if self._spent < 1.5e6 + self.count * (60 + 6 * width) + queries * (500 + 20 * width):
             return False
         Part._spent_by_all += cost
-        return Part._spent_by_all > _BEFORE_COMPILING or (Part._spent_by_all > _BEFORE_LOADING and self._is_compiled())
+        spent = Part._spent_by_all
+        return spent > _BEFORE_COMPILING or (spent > Part._before_loading and self._is_compiled())
 
     def _is_narrow(self) -> bool:
         return bool(self.points.matrix.shape[1] < LANED_FROM and self._metric.code != COSINE)
