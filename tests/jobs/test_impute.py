@@ -156,3 +156,44 @@ def test_one_wild_value_spoils_no_fill(examples):
 def test_a_longitude_is_filled_across_the_date_line():
     table = {"x": [1.0, 2, 3, 9], "lat": [1.0, 1, 1, 5], "lon": [179, None, -178, 100]}
     assert nearkin.impute(table, k=2, weights="uniform")["lon"][1] in (-179, -180, 180)
+
+
+@pytest.mark.parametrize(
+    ("early", "late", "dtype"),
+    [
+        (datetime.time(9), datetime.time(17), object),
+        (Decimal("1.50"), Decimal("2.25"), object),
+        ("many", 7, object),
+        (b"a", b"b", object),
+        ([1], [2, 3], object),
+        (False, True, "category"),
+        (pd.Timestamp("2024-01-01"), pd.Timestamp("2024-02-01"), "category"),
+        (4, 8, "category"),
+        (0.5, 1.5, "Sparse[float]"),
+    ],
+)
+def test_a_fill_is_of_the_type_of_the_other_cells(early, late, dtype):
+    frame = pd.DataFrame({"x": np.r_[0:6, 50:56] / 2, "c": pd.Series([early] * 6 + [late] * 6, dtype=dtype)})
+    gappy = frame.assign(c=frame["c"].where(frame.index != 9))
+    pd.testing.assert_frame_equal(nearkin.impute(gappy), frame)
+    if dtype != "Sparse[float]" and early != "many":
+        assert nearkin.impute(pa.table(gappy)).to_pylist() == pa.table(frame).to_pylist()
+        assert nearkin.impute(pa.table(gappy)).schema == pa.table(gappy).schema
+
+
+@pytest.mark.parametrize(
+    ("known", "new", "wanted"),
+    [
+        (["a", "a", "b", "b"], pl.Series([np.nan, np.nan]), ["a", "b"]),
+        ([True, True, False, False], pl.Series([np.nan, np.nan]), [True, False]),
+        ([datetime.date(2024, 1, day) for day in (1, 1, 9, 9)], pl.Series([None, None], dtype=pl.Float64), None),
+        (["a", "a", "b", "b"], pl.Series([None, "b"], dtype=pl.Enum(["b"])), ["a", "b"]),
+        ([0.25, 0.25, 1.5, 2.5], pl.Series([None, 2]), [0.25, 2]),
+        ([1000, 1000, 3, 4], pl.Series([None, 2], dtype=pl.Int8), [1000, 2]),
+    ],
+)
+def test_a_column_of_new_rows_is_widened_to_hold_its_fills(known, new, wanted):
+    table, new = {"x": [1.0, 1.5, 8, 9], "c": known}, pl.DataFrame({"x": [1.2, 8.5], "c": new})
+    for given in (new, new.to_pandas(use_pyarrow_extension_array=new["c"].dtype.is_integer()), new.to_arrow()):
+        filled = pl.DataFrame(nearkin.impute(table, given, k=2))["c"]
+        assert (filled if wanted else filled.cast(pl.Date)).to_list() == (wanted or known[1:3])

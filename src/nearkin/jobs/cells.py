@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from nearkin.space.columns import MICROSECONDS_A_DAY
 from nearkin.tables import Format, Table
 from nearkin.tables.frames import to_callers
 from nearkin.tables.spellings import is_gap
-from nearkin.tables.values import as_text
+from nearkin.tables.values import as_text, spell
 
 _DIGITS = r"[-+(\u2212]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?\)?"
 _DAY_FIRST_OR_SECOND = re.compile(r"\s*\d\d?([-/.])\d\d?\1\d\d")
@@ -51,9 +52,16 @@ class Patch:
 
     def written(self, cells: pl.Series, form: Format) -> pl.Series:
         """`cells` are typed values, or the user's own. `form` is how they were read."""
-        own = self.known.cells[self.name] if cells.dtype == pl.String else None
-        if own is None:
-            more = _in_type(self.values, cells.dtype)
+        own = self.known.cells[self.name]
+        if cells.dtype != pl.String:
+            is_copy = self.sources is not None and own.dtype == cells.dtype != pl.Categorical
+            more = own[self.sources] if is_copy else self.values
+            if cells.dtype.is_float() and cells.is_nan().all() and not more.dtype.is_numeric():
+                cells = pl.Series(self.name, [None] * len(cells), more.dtype)  # An empty column's type says nothing.
+            elif not is_copy:
+                more = _in_type(more, cells.dtype)
+            if more.dtype == pl.String:
+                cells = as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
         elif self.sources is not None and (own.dtype == pl.String or form["kind"] == "text"):
             # A level takes its usual spelling, and not a donor's slip.
             more = as_text(self.values) if form["kind"] == "text" else own[self.sources]
@@ -88,23 +96,53 @@ def is_stray(table: Table, name: str, rows: Array) -> Array:
     return np.array([not is_gap(cell) for cell in as_text(table.cells[name][rows])], bool)
 
 
-def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch]) -> Any:
+def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch], cells: pl.DataFrame) -> Any:
     """A copy of the caller's frame, so that its labels, its types and its other cells are untouched."""
     result = given.to_frame().copy() if given.ndim == 1 else given.copy()
     for patch in patches:
         place = filled.get_column_index(patch.name)
-        column, cells = result.iloc[:, place].copy(), filled[patch.rows, [patch.name]]
-        more = to_callers(cells, "pandas", None)[patch.name]
-        if column.dtype.name == "category":
-            more = _as_categories(column, more)
-        plain = column.dtype == object  # It holds Python's own values, such as dates without a time.
-        column.iloc[patch.rows] = cells.to_series().to_list() if plain else more.astype(column.dtype).array
+        column, fills = result.iloc[:, place].copy(), filled[patch.rows, [patch.name]]
+        if column.dtype == object:
+            column.iloc[patch.rows] = _as_objects(column, fills.to_series(), patch.values)
+        elif column.dtype.name == "category":
+            more = _as_categories(column, to_callers(fills, "pandas", None)[patch.name])
+            column = column.cat.add_categories(more[~more.isin(column.cat.categories)].unique())
+            column.iloc[patch.rows] = more.astype(column.dtype).array
+        elif fills.dtypes[0] != cells.schema[patch.name]:
+            column = to_callers(filled[:, [patch.name]], "pandas", None)[patch.name].array
+        else:
+            dense = column.sparse.to_dense() if hasattr(column, "sparse") else column
+            dense.iloc[patch.rows] = to_callers(fills, "pandas", None)[patch.name].astype(dense.dtype).array
+            column = dense.astype(column.dtype)
         result.isetitem(place, column)
     return result
 
 
-def into_arrow(given: Any, filled: pl.DataFrame) -> Any:
-    return filled.to_arrow().rename_columns(given.schema.names).cast(given.schema)
+def into_arrow(given: Any, filled: pl.DataFrame, patches: list[Patch], cells: pl.DataFrame) -> Any:
+    for name in dict.fromkeys(patch.name for patch in patches):
+        place, column = filled.get_column_index(name), filled[name].to_arrow()
+        field = given.schema.field(place)
+        if filled.schema[name] == cells.schema[name]:
+            if hasattr(field.type, "index_type") and not hasattr(column.type, "index_type"):
+                column = column.dictionary_encode()
+            column = column.cast(field.type)
+        given = given.set_column(place, field.with_type(column.type), column)
+    return given
+
+
+def _as_objects(column: Any, fills: pl.Series, values: pl.Series) -> Array:
+    """Python's own values, such as times and decimals, which have become text on the way."""
+    more = fills.to_list()
+    if fills.dtype == pl.String:
+        held = [cell for cell in column.dropna() if not isinstance(cell, str)]
+        spelled = {spell(cell): cell for cell in held}
+        if any(isinstance(cell, Decimal) for cell in held) and values.dtype.is_numeric():
+            more = list(map(Decimal, more))
+        elif held and values.dtype != pl.String:
+            more = [spelled.get(text, value) for text, value in zip(more, values, strict=True)]
+        else:
+            more = [spelled.get(text, text) for text in more]
+    return np.fromiter(more, object)
 
 
 def _as_categories(column: Any, values: Any) -> Any:
@@ -114,7 +152,7 @@ def _as_categories(column: Any, values: Any) -> Any:
 
 
 def _in_type(values: pl.Series, dtype: Any) -> pl.Series:
-    """Typed values in the type of the caller's own column."""
+    """Typed values in the type of the caller's own column, unless it is one of new rows and cannot hold them."""
     if dtype == pl.Null:
         return values
     if isinstance(dtype, pl.Datetime) and dtype.time_zone:
@@ -125,9 +163,11 @@ def _in_type(values: pl.Series, dtype: Any) -> pl.Series:
         return (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
     if dtype == pl.Time:
         return values.str.to_time()
-    if dtype.is_integer() and values.dtype.is_float():
-        values = values.round()
-    return (as_text(values) if dtype in (pl.Categorical, pl.Enum) else values).cast(dtype)
+    if dtype in (pl.Categorical, pl.Enum):
+        values = as_text(values)
+    more = values.cast(dtype, strict=False)
+    is_rounded = dtype.is_integer() and values.dtype.is_float() and (more != values).any()
+    return values if more.has_nulls() or is_rounded else more
 
 
 def _nearest_whole(numbers: Array) -> Array:

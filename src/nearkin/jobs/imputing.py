@@ -36,9 +36,9 @@ def impute(
     from_file = filling.request.from_file if new is None else is_path(new)
     filled = filling.written(asked.frame if from_file else asked.cells)
     if asked.origin == "pandas" and hasattr(given, "iloc"):
-        result = into_pandas(given, filled, filling.patches)
+        result = into_pandas(given, filled, filling.patches, asked.cells)
     elif asked.origin == "arrow" and hasattr(given, "schema"):
-        result = into_arrow(given, filled)
+        result = into_arrow(given, filled, filling.patches, asked.cells)
     else:
         result = asked.give_back(filled, keep_index=True)
     return (result, asked.give_back(filling.log())) if log else result
