@@ -3,6 +3,7 @@
 import datetime
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from scipy.spatial.distance import cdist
@@ -135,3 +136,44 @@ def test_id_names_rows_and_does_not_count(examples):
     assert model.neighbors(examples / "new_homes.csv", 1)["query_ref"].to_list() == ["N1", "N2"]
     explanation = model.explain(examples / "new_homes.csv")[0]
     assert f"(H{explanation.neighbors[0].row + 1:02})" in str(explanation)
+
+
+SALES = pd.DataFrame(
+    {
+        "town": list("AABBCC"),
+        "rate": np.float32([0.1, 0.1, 0.2, 0.3, 0.3, 0.4]),
+        "rooms": pd.array([1, 2, None, 4, 5, 6]),
+        "day": pd.date_range("2024-01-01", periods=6, tz="Asia/Tokyo"),
+    },
+    index=[5, 3, 1, 0, 2, 4],
+)
+
+
+@pytest.mark.parametrize(
+    ("where", "wanted"),
+    [
+        (SALES.sort_index()["town"] == "A", [0, 1]),
+        (SALES["rooms"] > 1, [1, 3, 4, 5]),
+        ([SALES["rooms"] > 1, "town=C"], [4, 5]),
+        ({"town": SALES["town"][:3].unique()}, [0, 1, 2, 3]),
+        ({"rooms": range(2, 5)}, [1, 3]),
+        ("rate=0.1", [0, 1]),
+        ("rate<=0.3", [0, 1, 2, 3, 4]),
+        ("day>=2024-01-03", [2, 3, 4, 5]),
+        ({"day": SALES["day"].iloc[2]}, [2]),
+    ],
+)
+def test_conditions_mean_what_they_do_in_pandas(where, wanted):
+    assert sorted(nearkin.fit(SALES).neighbors(SALES.head(1), k=6, where=where)["row"]) == wanted
+
+
+def test_a_level_that_no_row_has_is_pointed_out(houses):
+    with collecting() as notes:
+        assert nearkin.pairs(houses(30), where="town=Ashh").is_empty()
+    assert any("has 'Ashh' in 'town'. Did you mean 'Ash'" in note for note in notes)
+
+
+def test_columns_may_be_named_by_numbers():
+    table = pd.DataFrame([[0, 1.0], [1, 1.1], [0, 5.0], [1, np.nan]])
+    assert nearkin.pairs(table, same=0)["first"].sort_values().tolist() == [0, 1]
+    assert not nearkin.impute(table, fill=[1])[1].hasnans

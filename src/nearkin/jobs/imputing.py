@@ -14,8 +14,9 @@ from nearkin.jobs.reasons import largest
 from nearkin.jobs.setting import tables_for
 from nearkin.jobs.trends import Trends
 from nearkin.learn import canonical_order
+from nearkin.model.filters import named
 from nearkin.model.nearest import beside
-from nearkin.model.request import Request, is_path, resolved
+from nearkin.model.request import Request, is_path
 from nearkin.space import Array, Column
 from nearkin.tables import Table, concat
 from nearkin.tables.values import as_text
@@ -116,7 +117,7 @@ class Filling:
 
 def _wanted(request: Request, table: Table, fill: Any, columns: list[Column], left_out: dict[str, str]) -> list[str]:
     """The columns to fill, in the table's order. Another row's e-mail address would be no guess at a missing one."""
-    names = table.frame.columns if fill is None else resolved(table, [fill] if isinstance(fill, str) else list(fill))
+    names = table.frame.columns if fill is None else named(table, fill)
     counting = {column.name for column in columns}
     table.require(name for name in counting if name in table.formats)
     gappy = [name for name in table.frame.columns if name in names and table.frame[name].has_nulls()]

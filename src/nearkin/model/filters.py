@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -12,7 +12,7 @@ import polars as pl
 
 from nearkin.answers.sieve import Match, Sieve
 from nearkin.errors import NearkinError, suggest
-from nearkin.feedback import collecting
+from nearkin.feedback import collecting, note
 from nearkin.model.request import resolved
 from nearkin.space import Array, Column
 from nearkin.tables import Table, load_table, match_levels
@@ -56,10 +56,19 @@ class Filters:
         matches = [
             Match(*_keys(name, known, new), same)
             for names, same in ((self.same, True), (self.different, False))
-            for name in resolved(known, [names] if isinstance(names, str) else list(names or ()))
+            for name in named(known, names)
         ]
         allowed = None if self.where is None else _allowed(self.where, known)
         return Sieve(allowed, matches, np.inf if self.max_distance is None else float(self.max_distance))
+
+
+def named(table: Table, names: Any) -> list[str]:
+    """The columns meant by one name, several or none. Those of an array have numbers for names."""
+    return [] if names is None else resolved(table, list(map(str, _several(names))))
+
+
+def _several(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
 
 def _keys(name: str, known: Table, new: Table | None) -> tuple[Array, Array]:
@@ -80,11 +89,8 @@ def _allowed(where: Any, table: Table) -> Array:
         quoted = len(value) > 1 and value[0] == value[-1] in "'\""
         return _meeting(table, name, sign, [value[1:-1]] if quoted else [value or None])
     if isinstance(where, Mapping):
-        masks = [
-            _meeting(table, name, "=", list(value) if isinstance(value, list | tuple | set) else [value])
-            for name, value in where.items()
-        ]
-    elif isinstance(where, list | tuple) and all(isinstance(each, str | Mapping | pl.Expr) for each in where):
+        masks = [_meeting(table, name, "=", _several(value)) for name, value in where.items()]
+    elif isinstance(where, list | tuple) and (not where or any(isinstance(each, Iterable | pl.Expr) for each in where)):
         masks = [_allowed(each, table) for each in where]
     else:
         masks = [_mask(where, table)]
@@ -97,6 +103,11 @@ def _mask(where: Any, table: Table) -> Array:
             where = table.frame.select(where).to_series()
         except pl.exceptions.PolarsError as error:
             raise NearkinError(f"The condition cannot be used on {table.name}: {error}") from error
+    if hasattr(where, "reindex") and where.ndim == 1:  # As in pandas, a mask goes by its labels, and NA is false.
+        if table.index is not None and where.index.is_unique and table.index.isin(where.index).all():
+            where = where.reindex(table.index)
+        if where.dtype.kind == "b":
+            where = where.to_numpy(bool, na_value=False)
     mask = np.asarray(where.fill_null(False) if isinstance(where, pl.Series) else where)
     if mask.dtype != bool or mask.shape != (len(table),):
         raise NearkinError(
@@ -115,6 +126,10 @@ def _meeting(table: Table, name: str, sign: str, values: list[Any]) -> Array:
         kind = "level" if isinstance(cells.dtype, pl.Enum) else table.formats[name]["kind"]
         raise NearkinError(f"Column {name!r} in {table.name} cannot be compared with {values}: give a plain {kind}.")
     wanted = read.frame[name][: len(values)]
+    if cells.dtype == pl.Float32:  # Its 0.1 is not a double's.
+        wanted = wanted.cast(pl.Float32)
+    elif cells.dtype.is_temporal() and (zone := getattr(table.cells[name].dtype, "time_zone", None)):
+        wanted = wanted if "zone" in form else _in_utc(wanted, zone)
     if sign in _COMPARISONS:
         if cells.dtype == pl.String or wanted.has_nulls():
             raise NearkinError(
@@ -122,8 +137,18 @@ def _meeting(table: Table, name: str, sign: str, values: list[Any]) -> Array:
             )
         return _COMPARISONS[sign](cells, wanted).fill_null(False).to_numpy()
     if cells.dtype == pl.String:
-        wanted = match_levels(wanted, cells.unique().to_list())
+        levels = cells.drop_nulls().unique(maintain_order=True).to_list()
+        with collecting(mute=True):
+            wanted = match_levels(wanted, levels)
+        for value in sorted(set(wanted.drop_nulls()) - set(levels))[:1]:
+            note(f"No row of {table.name} has {value!r} in {name!r}. {suggest(value, levels[:1000])}", warn=True)
     elif cells.dtype != wanted.dtype:  # Whole numbers against fractions, or dates against times.
         both = pl.concat([cells.to_frame(), wanted.to_frame()], how="vertical_relaxed").to_series()
         cells, wanted = both[: len(cells)], both[len(cells) :]
     return cells.is_in(wanted.implode(), nulls_equal=True).to_numpy() != (sign == "!=")
+
+
+def _in_utc(times: pl.Series, zone: str) -> pl.Series:
+    """Times on that zone's clocks, as a table holds them."""
+    local = times.cast(pl.Datetime("us")).dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+    return local.dt.convert_time_zone("UTC").dt.replace_time_zone(None)
