@@ -92,8 +92,15 @@ def _columns(model: Model, shares: dict[str, float]) -> dict[str, Any]:
             for name, kind, gaps, share in inspection.columns.head(_MOST_COLUMNS).iter_rows()
         ],
         "all_columns": len(inspection.columns),
-        "notes": [_told(note, model) for note in model.notes[:_MOST_NOTES]],
+        "notes": [_told(note, model) for note in _open_notes(model)[:_MOST_NOTES]],
     }
+
+
+def _open_notes(model: Model) -> list[str]:
+    """A note on how a column was read may quote its cells, and those of a column that is left out are private."""
+    shown, names = {*model.columns, model.target}, model.request.table.formats
+    private = [f"olumn {name!r}" for name in names if name not in shown]
+    return [note for note in model.notes if not any(words in note for words in private)]
 
 
 def _told(note: str, model: Model) -> str:
