@@ -65,3 +65,8 @@ def test_tiny_tables():
     assert nearkin.outliers({"x": [1.5, 2.5]})["score"].to_list() == [1, 1]
     with pytest.raises(nearkin.NearkinError, match="only 2 distinct rows"):
         nearkin.outliers({"x": [1, 1, 2]}, k=2)
+
+
+@pytest.mark.parametrize("job", [nearkin.outliers, nearkin.pairs, nearkin.impute])
+def test_a_file_given_twice_is_not_compared_with_itself(examples, job):
+    assert job(examples / "homes.csv", examples / "homes.csv").equals(job(examples / "homes.csv"))

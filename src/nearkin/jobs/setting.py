@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
-from nearkin.model.request import Request
+from nearkin.model.request import Request, is_path
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, Metric, Points, Space
 from nearkin.tables import Table
@@ -73,7 +74,11 @@ def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -
     request = request_for(source, target, options)
     if second is None:
         return request, None
-    return request, request.new_rows(second, replace(Options.split(options)[1], sheet=sheet))
+    new = request.new_rows(second, replace(Options.split(options)[1], sheet=sheet))
+    if is_path(second) and len(new) > 1 and new.frame.equals(request.table.frame[:, list(request.formats)]):
+        note(f"{new.name} holds the known rows themselves, so no row is compared with itself.", warn=True)
+        return request, None
+    return request, new
 
 
 def _originals(frame: pl.DataFrame, columns: list[Column]) -> Array:
