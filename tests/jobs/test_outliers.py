@@ -70,3 +70,8 @@ def test_tiny_tables():
 @pytest.mark.parametrize("job", [nearkin.outliers, nearkin.pairs, nearkin.impute])
 def test_a_file_given_twice_is_not_compared_with_itself(examples, job):
     assert job(examples / "homes.csv", examples / "homes.csv").equals(job(examples / "homes.csv"))
+
+
+def test_rows_entered_twice_do_not_make_an_identifier_count():
+    table = pl.DataFrame(np.random.default_rng(0).normal(size=(60, 2))).with_row_index("id")
+    assert nearkin.outliers(pl.concat([table, table[:10]]))[:60].equals(nearkin.outliers(table))

@@ -35,7 +35,7 @@ class Setting:
         if (model and text) or request.target is not None:
             space = (model or Model.of(request, [])).decided.space.widened(frame)  # Rows without a target take part.
             return cls(request, space, _originals(frame, space.sources) if distinct else None)
-        columns, _ = request.columns(np.arange(len(frame)), text=text)
+        columns, _ = request.columns(_entered_once(frame) if distinct else np.arange(len(frame)), text=text)
         originals = _originals(frame, columns) if distinct else None
         if originals is not None and not (first := originals == np.arange(len(frame))).all():
             frame = frame.filter(first)
@@ -79,6 +79,15 @@ def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -
         note(f"{new.name} holds the known rows themselves, so no row is compared with itself.", warn=True)
         return request, None
     return request, new
+
+
+def _entered_once(frame: pl.DataFrame) -> Array:
+    """Without whole rows that repeat, which would make an identifier look like a measure.
+
+    Where most rows repeat, they are a few common kinds, and what tells the kinds apart is no identifier.
+    """
+    rows = frame.hash_rows().arg_unique().to_numpy()
+    return rows if 2 * len(rows) > len(frame) else np.arange(len(frame))
 
 
 def _originals(frame: pl.DataFrame, columns: list[Column]) -> Array:
