@@ -91,3 +91,17 @@ def test_a_model_lends_its_distance(houses):
 def test_too_many_pairs_are_refused():
     with pytest.raises(nearkin.NearkinError, match="millions"):
         nearkin.pairs(np.zeros((6000, 1)), top="all")
+
+
+PEOPLE = ["Ann Lee", "Bob Raymond", "Ann Lea", "Cy Twombly", "Dee Okafor", "Eli Stern"]
+
+
+def test_rows_of_dashes_are_not_duplicates():
+    table = {name: [f"{person}{end}" for person in PEOPLE] + ["-", "-"] for name, end in (("who", ""), ("mail", "@x"))}
+    assert nearkin.pairs(table, top=1)["first", "second"].rows() == [(0, 2)]
+    assert nearkin.pairs(table, top=1)["differences"][0].count("%") == 2
+
+
+def test_letters_with_strokes_match_their_plain_spellings():
+    table = {"who": [*PEOPLE, "Łukasz Strauß-Ørn", "LUKASZ STRAUSS ORN"]}
+    assert nearkin.pairs(table, top=1)["first", "second", "distance"].rows() == [(6, 7, 0)]

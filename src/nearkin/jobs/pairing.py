@@ -18,6 +18,7 @@ from nearkin.model.request import Request
 from nearkin.options import count
 from nearkin.space import Array
 from nearkin.space.base import as_shares
+from nearkin.space.text import without_fillers
 from nearkin.tables import Table
 from nearkin.wording import Grid, figure, listed
 
@@ -67,9 +68,11 @@ class Pairing:
         setting = Setting.of(source, request, text=True)
         tables = [request.table] if new is None else [request.table, new]
         tables[-1].require(setting.space.columns)
-        if new is not None:
-            setting = replace(setting, space=setting.space.widened(new.frame))
-        placed = placed_for_pairs(setting, [table.frame for table in tables])
+        texts = [column.name for column in setting.space.sources if column.kind == "text"]
+        frames = [table.frame.with_columns(without_fillers(table.frame[name]) for name in texts) for table in tables]
+        for frame in frames if texts else frames[1:]:
+            setting = replace(setting, space=setting.space.widened(frame))
+        placed = placed_for_pairs(setting, frames)
         sieve = filters.sieve(request.table, new)
         first, second, distances = Closest(setting, [each.points for each in placed], sieve).top(top)
         found = {"first": first, "second": second, "distance": distances}

@@ -16,6 +16,9 @@ from nearkin.space.parts import Block
 _BUCKETS = 2**15  # For counting how common each n-gram is.
 _RARE = 1 / 50  # An n-gram in up to this share of the cells has full weight. "@gmail" and "Street" have less.
 _LONGEST = 2000  # Characters of a cell that count.
+_LETTERS = r"\p{L}\p{N}\p{M}\p{So}"
+# Letters that neither lowering nor decomposing brings to the plain ones that people type for them.
+_UNACCENTED = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "ς": "\u03c3"}
 _AT_ONCE = 2**16  # Characters, or coordinates / 8: what stays in the processor's cache.
 
 
@@ -70,10 +73,15 @@ class Grams:
         return replace(self, has_gaps=self.has_gaps or frame[self.column.name].has_nulls())
 
 
+def without_fillers(cells: pl.Series) -> pl.Series:
+    """A cell of only punctuation, such as "-", is how many people write a gap."""
+    return cells.set(~cells.str.contains(f"[{_LETTERS}]"), None) if cells.dtype == pl.String else cells
+
+
 def _plain(cells: pl.Series) -> pl.Series:
     """Without case, accents and punctuation, and between spaces. (555) 123-4567 is 5551234567, and a gap is empty."""
-    text = spelled(cells).str.slice(0, _LONGEST).str.normalize("NFKD").str.to_lowercase()
-    text = text.str.replace_all("[\u0300-\u036f'\u2019]", "").str.replace_all(r"[^\p{L}\p{N}\p{M}\p{So}]+", " ")
+    text = spelled(cells).str.slice(0, _LONGEST).str.normalize("NFKD").str.to_lowercase().str.replace_many(_UNACCENTED)
+    text = text.str.replace_all("[\u0300-\u036f'\u2019]", "").str.replace_all(f"[^{_LETTERS}]+", " ")
     text = text.str.strip_chars().str.replace_all(r"(\d) (\d)", "${1}${2}")
     return (" " + text + " ").fill_null("")
 
