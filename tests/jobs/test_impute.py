@@ -185,6 +185,7 @@ def test_a_fill_is_of_the_type_of_the_other_cells(early, late, dtype):
     ("known", "new", "wanted"),
     [
         (["a", "a", "b", "b"], pl.Series([np.nan, np.nan]), ["a", "b"]),
+        (["a", "a", "b", "b"], pl.Series([None, None], dtype=pl.Datetime), ["a", "b"]),
         ([True, True, False, False], pl.Series([np.nan, np.nan]), [True, False]),
         ([datetime.date(2024, 1, day) for day in (1, 1, 9, 9)], pl.Series([None, None], dtype=pl.Float64), None),
         (["a", "a", "b", "b"], pl.Series([None, "b"], dtype=pl.Enum(["b"])), ["a", "b"]),

@@ -14,7 +14,7 @@ from nearkin.space.columns import MICROSECONDS_A_DAY
 from nearkin.tables import Format, Table
 from nearkin.tables.frames import to_callers
 from nearkin.tables.spellings import is_gap
-from nearkin.tables.values import as_text, spell
+from nearkin.tables.values import as_text, kind_of, plain_values, spell
 
 _DIGITS = r"[-+(\u2212]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?\)?"
 _DAY_FIRST_OR_SECOND = re.compile(r"\s*\d\d?([-/.])\d\d?\1\d\d")
@@ -53,15 +53,10 @@ class Patch:
     def written(self, cells: pl.Series, form: Format) -> pl.Series:
         """`cells` are typed values, or the user's own. `form` is how they were read."""
         own = self.known.cells[self.name]
-        if cells.dtype != pl.String:
-            is_copy = self.sources is not None and own.dtype == cells.dtype != pl.Categorical
-            more = own[self.sources] if is_copy else self.values
-            if cells.dtype.is_float() and cells.is_nan().all() and not more.dtype.is_numeric():
-                cells = pl.Series(self.name, [None] * len(cells), more.dtype)  # An empty column's type says nothing.
-            elif not is_copy:
-                more = _in_type(more, cells.dtype)
-            if more.dtype == pl.String:
-                cells = as_text(cells.fill_nan(None) if cells.dtype.is_float() else cells)
+        if self.sources is not None and own.dtype == cells.dtype and own.dtype not in (pl.String, pl.Categorical):
+            more = own[self.sources]
+        elif cells.dtype != pl.String:
+            cells, more = _in_one_type(cells, self.values)
         elif self.sources is not None and (own.dtype == pl.String or form["kind"] == "text"):
             # A level takes its usual spelling, and not a donor's slip.
             more = as_text(self.values) if form["kind"] == "text" else own[self.sources]
@@ -149,6 +144,15 @@ def _as_categories(column: Any, values: Any) -> Any:
     """Ordered levels have become text on the way, whatever they were."""
     spelled = {str(level).removesuffix(".0"): level for level in column.cat.categories}
     return values.astype(object).map(lambda value: spelled.get(str(value).removesuffix(".0"), value))
+
+
+def _in_one_type(cells: pl.Series, values: pl.Series) -> tuple[pl.Series, pl.Series]:
+    """The type of an empty column says nothing, unless it is of the fills' own kind."""
+    gapped = cells.fill_nan(None) if cells.dtype.is_float() else cells
+    if not gapped.count() and kind_of(plain_values(cells.to_frame()).to_series())["kind"] != kind_of(values)["kind"]:
+        return values.clear(len(cells)).alias(cells.name), values
+    more = _in_type(values, cells.dtype)
+    return as_text(gapped) if more.dtype == pl.String else cells, more
 
 
 def _in_type(values: pl.Series, dtype: Any) -> pl.Series:
