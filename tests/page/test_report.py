@@ -8,6 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 import nearkin
+from nearkin.page.findings import Findings
 from nearkin.cli import main
 
 
@@ -133,3 +134,8 @@ def test_no_note_quotes_a_column_that_is_left_out(tmp_path):
     (tmp_path / "t.csv").write_text("\n".join(["a,b,salary,city", *rows, "1,2,3,zurich"]))
     page = nearkin.report(tmp_path / "t.csv", path=tmp_path / "r.html", columns="a").read_text(encoding="utf-8")
     assert [word for word in ("HUSH", "urich") if word in page] == []
+
+
+def test_rows_of_no_weight_are_not_among_the_findings():
+    table = {"x": [1.0, 1.0, 5, 9, 9.5, 20], "w": [0, 1, 1, 1, 1, 1]}
+    assert Findings.of(nearkin.fit(table, row_weights="w")).pairs.row(0)[:2] == (3, 4)

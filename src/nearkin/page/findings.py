@@ -29,7 +29,7 @@ class Findings:
     @classmethod
     def of(cls, model: Model) -> "Findings":
         rows = np.sort(model.decided.sample(_MOST_SEARCHED))
-        if len(rows) < len(model.decided.rows):
+        if len(rows) < len(model.request.table):
             request = replace(model.request, table=model.request.table.take(rows))
             model = Model(request, replace(model.decided, rows=np.arange(len(rows))), [])
         with collecting(mute=True):
