@@ -131,7 +131,7 @@ def test_a_place_is_a_map_with_north_up_even_across_the_date_line(written):
 
 def test_no_note_quotes_a_column_that_is_left_out(tmp_path):
     rows = [f"{row % 7},{row % 5},{'HUSH' if row == 7 else row * 7919},Zurich" for row in range(1, 40)]
-    (tmp_path / "t.csv").write_text("\n".join(["a,b,salary,city", *rows, "1,2,3,zurich"]))
+    (tmp_path / "t.csv").write_text("\n".join(["a,b,salary,city", *rows, "1,2,3,zurich", "Total,,HUSH,"]))
     page = nearkin.report(tmp_path / "t.csv", path=tmp_path / "r.html", columns="a").read_text(encoding="utf-8")
     assert [word for word in ("HUSH", "urich") if word in page] == []
 

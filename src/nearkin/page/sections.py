@@ -100,6 +100,7 @@ def _open_notes(model: Model) -> list[str]:
     """A note on how a column was read may quote its cells, and those of a column that is left out are private."""
     shown, names = {*model.columns, model.target}, model.request.table.formats
     private = [f"olumn {name!r}" for name in names if name not in shown]
+    private += ["Skipped "] * bool(private)  # A row of totals or titles is quoted across all the columns.
     return [note for note in model.notes if not any(words in note for words in private)]
 
 
