@@ -131,3 +131,8 @@ def test_each_distance_is_saved_and_takes_more_rows(tmp_path, options):
     found = nearkin.load(tmp_path / "saved").neighbors(more, 2)
     assert found.equals(model.neighbors(more, 2))
     assert found.filter(query=1, rank=1)["row", "distance"].row(0) == (601, 0)
+
+
+def test_a_column_named_by_a_unit_is_no_identifier():
+    table = {"#": [1, 2, 3, 4], "%": [10, 25, 40, 33], "€": [100, 250, 120, 300], "x": [1, 2.5, 3, 1]}
+    assert sorted(nearkin.fit(table).columns) == ["%", "x", "€"]

@@ -25,7 +25,6 @@ _ID_NAMES = {
     "sku",
     "isbn",
     "name",
-    "",
 }
 _PHONE_WORDS = {"phone", "telephone", "tel", "mobile", "fax"}
 _PERSONAL_WORDS = _PHONE_WORDS | {"zip", "post", "postal", "email", "mail", "address"}
@@ -190,7 +189,8 @@ def _words(name: str) -> Sequence[str]:
 
 
 def _named_like_id(name: str) -> bool:
-    words = _words(name)
+    if not (words := _words(name)):
+        return name.strip() in ("", "#", "\N{NUMERO SIGN}")  # Not % or a currency's sign.
     if " ".join(words) in _ID_NAMES or words[-1] in _ID_WORDS or words[0] == "id":
         return True
     return words[-1] in ("number", "index") and words[-2] in _NUMBERED  # Not a Reynolds number or a price index.
