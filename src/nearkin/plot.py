@@ -1,5 +1,6 @@
 """The report's figures, for Python. Each function gives a matplotlib `Figure`, to show in a notebook or to save."""
 
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 from nearkin.errors import NearkinError
@@ -27,8 +28,8 @@ def map(model: Model, new: Any = None, *, row: int | None = None, k: int | None 
     """
     model, table = _checked(model).asked(new)
     rows, known = len(model.request.table if table is None else table), len(model.decided.rows)
-    if row is not None and not 0 <= row < rows:
-        raise NearkinError(f"There is no row {row}: there are {counted(rows, 'row')}, counted from 0.")
+    if row is not None and not (isinstance(row, Integral) and 0 <= row < rows):
+        raise NearkinError(f"There is no row {row!r}: there are {counted(rows, 'row')}, counted from 0.")
     if k is None:
         k = model.k if model.target else max(1, min(NEIGHBOURS_WITHOUT_TARGET, known - 1))
     elif count("k", k) > known:
