@@ -8,8 +8,8 @@ import pytest
 from click.testing import CliRunner
 
 import nearkin
-from nearkin.page.findings import Findings
 from nearkin.cli import main
+from nearkin.page.findings import Findings
 
 
 def test_the_top_gives_the_accuracy_and_the_baseline(written, examples):
