@@ -198,3 +198,10 @@ def test_a_column_of_new_rows_is_widened_to_hold_its_fills(known, new, wanted):
     for given in (new, new.to_pandas(use_pyarrow_extension_array=new["c"].dtype.is_integer()), new.to_arrow()):
         filled = pl.DataFrame(nearkin.impute(table, given, k=2))["c"]
         assert (filled if wanted else filled.cast(pl.Date)).to_list() == (wanted or known[1:3])
+
+
+def test_a_filled_time_names_its_zone_where_the_others_do():
+    table = {"x": [1.0, 2, 3], "at": ["2023-02-01T10:00:00+09:00", None, "2023-02-03T10:00:00+09:00"]}
+    filled = nearkin.impute(table, k=2, weights="uniform")
+    assert filled["at"][1] == "2023-02-02 01:00:00+00:00"
+    assert nearkin.read(filled)["at"][1] == datetime.datetime(2023, 2, 2, 1)

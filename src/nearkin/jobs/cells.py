@@ -72,6 +72,8 @@ class Patch:
             found = _DAY_FIRST_OR_SECOND.match(example)
             order = {"dmy": ["%d", "%m", "%Y"], "mdy": ["%m", "%d", "%Y"]}.get(form.get("order", ""))
             day = found[1].join(order) if found and order else "%Y-%m-%d"
+            if "zone" in form:  # Beside times that name their zone, a bare one would be taken for local.
+                return self.values.cast(pl.Datetime("us")).dt.to_string(day + " %H:%M:%S%.f+00:00")
             return self.values.dt.to_string(day + " %H:%M:%S%.f" * (self.values.dtype != pl.Date))
         text = as_text(self.values)
         if self.values.dtype.is_float():
