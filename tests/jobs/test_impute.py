@@ -205,3 +205,10 @@ def test_a_filled_time_names_its_zone_where_the_others_do():
     filled = nearkin.impute(table, k=2, weights="uniform")
     assert filled["at"][1] == "2023-02-02 01:00:00+00:00"
     assert nearkin.read(filled)["at"][1] == datetime.datetime(2023, 2, 2, 1)
+
+
+def test_new_rows_keep_their_headers_and_may_be_one_pandas_row():
+    known = pd.DataFrame({"x": [1.0, 2, 8, 9], "y": [5.0, 5, 7, 7]})
+    assert nearkin.impute(known, pl.DataFrame({"Y": [None], "X": [1.5]})).to_dicts() == [{"Y": 5, "X": 1.5}]
+    assert nearkin.impute(known, pd.Series({"x": 1.5, "y": np.nan})).to_dicts() == [{"x": 1.5, "y": 5}]
+    assert len(nearkin.outliers(known, known.iloc[0])) == 1

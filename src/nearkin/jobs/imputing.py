@@ -19,6 +19,7 @@ from nearkin.model.nearest import beside
 from nearkin.model.request import Request, is_path
 from nearkin.space import Array, Column
 from nearkin.tables import Table, concat
+from nearkin.tables.names import renamed
 from nearkin.tables.values import as_text
 from nearkin.threads import in_threads, single_blas, usable
 from nearkin.wording import counted, listed
@@ -41,7 +42,8 @@ def impute(
     elif asked.origin == "arrow" and hasattr(given, "schema"):
         result = into_arrow(given, filled, filling.patches, asked.cells)
     else:
-        result = asked.give_back(filled, keep_index=True)
+        names = given.columns if isinstance(given, pl.DataFrame) else filled.columns  # Not the known table's spellings.
+        result = asked.give_back(renamed(filled, names), keep_index=True)
     return (result, asked.give_back(filling.log())) if log else result
 
 

@@ -74,6 +74,8 @@ def tables_for(source: Any, second: Any, target: Any, options: dict[str, Any]) -
     request = request_for(source, target, options)
     if second is None:
         return request, None
+    if hasattr(second, "iloc") and second.ndim == 1 and second.index.isin(list(request.formats)).any():
+        second = second.to_dict()  # One row of a pandas frame.
     new = request.new_rows(second, replace(Options.split(options)[1], sheet=sheet))
     if is_path(second) and len(new) > 1 and new.frame.equals(request.table.frame[:, list(request.formats)]):
         note(f"{new.name} holds the known rows themselves, so no row is compared with itself.", warn=True)
