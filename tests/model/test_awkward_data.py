@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 
 import nearkin
@@ -165,3 +166,9 @@ def test_a_kind_that_cannot_be_read_is_an_error(tmp_path):
     ):
         with pytest.raises(nearkin.NearkinError, match=message):
             nearkin.fit(path, "y", **options)
+
+
+def test_periods_and_intervals_survive_the_way_through_arrow():
+    months = pd.period_range("2020-01", periods=4, freq="M")
+    known = pa.table(pd.DataFrame({"month": months, "band": pd.cut([1, 2, 8, 9], 2), "y": list("aabb")}))
+    assert nearkin.fit(known, "y", k=1).predict()["prediction"].to_pylist() == list("aabb")

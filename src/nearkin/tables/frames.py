@@ -14,7 +14,7 @@ from nearkin.errors import NearkinError
 from nearkin.tables import limits
 from nearkin.tables.grid import Source
 from nearkin.tables.names import distinct_names, unnamed
-from nearkin.tables.values import spell
+from nearkin.tables.values import as_text, spell
 from nearkin.workers import is_dask
 
 _ONE_TYPE: dict[frozenset[type], Any] = {
@@ -198,7 +198,7 @@ def _builtin(value: Any) -> Any:
 
 
 def _ordered(column: pl.Series, levels: pl.Series) -> pl.Series:
-    return column.cast(pl.String).cast(pl.Enum(levels.cast(pl.String).unique(maintain_order=True)))
+    return as_text(column).cast(pl.Enum(as_text(levels).unique(maintain_order=True)))
 
 
 def _from_arrow_column(column: Any) -> pl.Series:

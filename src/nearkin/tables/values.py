@@ -44,6 +44,8 @@ def as_kind(series: pl.Series, kind: str | None, known: Format) -> pl.Series:
 
 def as_text(series: pl.Series) -> pl.Series:
     """Values as they would be typed: 3.0 is 3, and midnight is just the date."""
+    if isinstance(series.dtype, pl.BaseExtension):  # Such as pandas' periods and intervals, by way of Arrow.
+        series = series.ext.storage()
     if series.dtype.is_nested() or series.dtype in (pl.Object, pl.Binary):
         return pl.Series(series.name, [spell(value) for value in series.to_list()], pl.String)
     if series.dtype == pl.Duration:
