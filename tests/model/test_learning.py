@@ -109,6 +109,12 @@ def test_added_rows_are_found_under_the_same_distance(case):
     assert len(model.predict()) == len(known) + 1
 
 
+def test_bytes_are_learned_as_the_numbers_that_they_are():
+    x = np.random.default_rng(0).integers(20, 250, (120, 3))
+    fits = [nearkin.fit(x[:100].astype(kind), x[:100, 0] > x[:100, 1]) for kind in (np.uint8, float)]
+    assert fits[0].predict(x[100:]).equals(fits[1].predict(x[100:]))
+
+
 def test_interactions_are_learned_among_useless_columns():
     x = np.random.default_rng(0).normal(size=(2000, 10))
     y = (x[:, 0] > 0.3) ^ (x[:, 1] > -0.2)

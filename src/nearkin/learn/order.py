@@ -39,8 +39,8 @@ class _Hashed:
             codes = column.codes(frame, self.levels)
             self.hashes = np.zeros(len(self.levels), np.uint64)
         else:
-            values, codes = np.unique(column.numbers(frame), return_inverse=True)
-            self.hashes = _mix(np.arange(1, len(values) + 1, dtype=np.uint64))
+            codes = _ranks(column, frame)
+            self.hashes = _mix(np.arange(1, codes.max() + 2, dtype=np.uint64))
         self.codes = codes.astype(np.min_scalar_type(len(self.hashes)))
         self.signature = 0
 
@@ -56,6 +56,13 @@ class _Hashed:
     def ordered_levels(self) -> list[Level]:
         assert self.levels is not None
         return [self.levels[code] for code in np.lexsort((self.hashes, -np.bincount(self.codes)))]
+
+
+def _ranks(column: Column, frame: pl.DataFrame) -> Array:
+    """From 0, equal for equal values, and last for a gap. Bytes, such as pixels, are counted, which beats sorting."""
+    if column.kind == "number" and (cells := frame[column.name]).dtype == pl.UInt8 and not cells.has_nulls():
+        return (np.cumsum(np.bincount(values := cells.to_numpy()) > 0) - 1)[values]
+    return np.unique(column.numbers(frame), return_inverse=True)[1]
 
 
 def canonical_order(columns: Sequence[Column], frame: pl.DataFrame, threads: int) -> Order:
