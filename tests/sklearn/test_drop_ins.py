@@ -50,6 +50,7 @@ def test_every_public_name_is_there_with_the_same_signature():
                 for f in (mine, theirs)
             ]
             assert shapes[0] == shapes[1]
+            assert theirs.__doc__ in mine.__doc__
 
 
 @pytest.mark.parametrize("settings", METRICS)
@@ -67,7 +68,9 @@ def test_neighbours_and_fitted_attributes_match(settings):
 
 
 @pytest.mark.parametrize("weights", ["uniform", "distance", lambda distances: 1 / (1 + distances)])
-@pytest.mark.parametrize(("kind", "settings"), [("K", {"n_neighbors": 4}), ("Radius", {"radius": 0.6})])
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("K", {"n_neighbors": 4}), ("Radius", {"radius": 0.6}), ("Radius", {"radius": 0.6, "p": 3})]
+)
 def test_votes_match_even_when_tied(kind, settings, weights):
     for labels in (LABELS, np.column_stack([LABELS, LABELS[::-1]]), np.arange(120) % 70):
         mine, theirs = both(f"{kind}NeighborsClassifier", ROWS, labels, weights=weights, **settings)
@@ -165,6 +168,19 @@ def test_haversine_is_in_radians():
     assert_allclose((distances, rows), theirs.kneighbors(places[:20] * 0.99), atol=1e-12)
     for radii, count in ((distances[:, -1], 5), (np.nextafter(distances[:, -1], 0), 4)):
         assert_array_equal(np.stack(mine.radius_neighbors(places[:20] * 0.99, radii)[1]), rows[:, :count])
+
+
+def test_haversine_refuses_other_than_two_columns_at_the_fit():
+    with pytest.raises(ValueError, match="2 dimensions"):
+        ours.NearestNeighbors(metric="haversine").fit(ROWS)
+
+
+@pytest.mark.parametrize("module", [ours, neighbors])
+def test_warnings_are_caught_by_the_same_filters(module):
+    with pytest.warns(UserWarning, match=r"^n_neighbors \(20\) is greater than the total number of samples \(9\)"):
+        module.LocalOutlierFactor().fit(ROWS[:9])
+    with pytest.warns(UserWarning, match=r"^Outlier label fir is not in training classes\."):
+        module.RadiusNeighborsClassifier(outlier_label="fir").fit(ROWS, LABELS).predict(NEW + 9)
 
 
 def test_degrees_given_as_radians_get_the_same_answer_and_a_warning():

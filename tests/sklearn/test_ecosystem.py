@@ -3,6 +3,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from imblearn.over_sampling import SMOTE
 from imblearn.under_sampling import OneSidedSelection
@@ -110,3 +111,10 @@ def test_every_label_is_a_class_of_its_own(classes):
 def test_a_class_without_weight_keeps_its_column():
     classifier = ours.NearkinClassifier(1).fit([[0.5], [1.5], [2.5]], list("abc"), sample_weight=[1, 0, 1])
     assert classifier.predict_proba([[2.0]]).tolist() == [[0, 0, 1]]
+
+
+def test_a_learner_fitted_on_an_array_takes_a_frame_by_place():
+    classifier = ours.NearkinClassifier(3, scale="standard").fit(ROWS, LABELS, sample_weight=1.0)
+    assert_array_equal(classifier.predict(pd.DataFrame(ROWS)), classifier.predict(ROWS))
+    with pytest.warns(UserWarning, match="fitted without feature names"):
+        assert_array_equal(classifier.predict(pd.DataFrame(ROWS, columns=list("dcba"))), classifier.predict(ROWS))

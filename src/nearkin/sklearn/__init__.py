@@ -21,6 +21,7 @@ if find_spec("sklearn") is None:
         'nearkin.sklearn needs scikit-learn. In nearkin\'s folder, run: pip install ".[sklearn]"', name="sklearn"
     )
 
+from sklearn import impute, neighbors
 from sklearn.neighbors import (
     VALID_METRICS,
     VALID_METRICS_SPARSE,
@@ -69,3 +70,9 @@ __all__ = [
     "radius_neighbors_graph",
     "sort_graph_by_row_values",
 ]
+
+# So that help() still describes the parameters after the import is changed.
+for _name in __all__:
+    _ours, _theirs = globals()[_name], getattr(impute if _name == "KNNImputer" else neighbors, _name, None)
+    if _theirs not in (None, _ours):
+        _ours.__doc__ = f"{_ours.__doc__}\n\n    {_theirs.__doc__}"

@@ -51,7 +51,9 @@ class _Learner(BaseEstimator):
         if not (hasattr(X, "columns") or (isinstance(X, list) and X and isinstance(X[0], Mapping))):
             cells = np.array(X, object) if isinstance(X, list | tuple) else X
             X = check_array(cells, dtype=None, ensure_all_finite=False, estimator=self, input_name="X")
-        return validate_data(self, X, skip_check_array=True, reset=reset)
+        X = validate_data(self, X, skip_check_array=True, reset=reset)
+        by_place = not reset and self.model_.request.table.bare and hasattr(X, "columns")
+        return np.asarray(X) if by_place else X
 
     def _target(self, y: Any, dtype: Any) -> Array:
         if y is None:
@@ -63,7 +65,8 @@ class _Learner(BaseEstimator):
 
         table, options = self._table(X, reset=True), self.get_params(deep=False)
         if sample_weight is not None:
-            sample_weight = column_or_1d(sample_weight, dtype=np.float64)
+            sample_weight = np.full(len(target), sample_weight) if np.isscalar(sample_weight) else sample_weight
+            sample_weight = column_or_1d(sample_weight, dtype=np.float64, input_name="sample_weight")
             if not sample_weight.any():
                 raise NearkinError("Every sample weight is zero, so no row can vote.")
         check_consistent_length(table, target, sample_weight)

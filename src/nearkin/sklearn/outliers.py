@@ -1,4 +1,7 @@
-"""LocalOutlierFactor. Its sums are done here, a block at a time: on narrow rows they would rival the search."""
+"""LocalOutlierFactor. Its sums are done here, a block at a time: on narrow rows they would rival the search.
+
+Warnings start in scikit-learn's words, which callers filter by.
+"""
 
 import warnings
 from typing import Any, Self
@@ -31,7 +34,11 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         self._validate_params()
         count = self._fit(X).n_samples_fit_
         if self.n_neighbors > count:
-            warnings.warn(f"There are only {count} rows, so n_neighbors will be set to (n_samples - 1).", stacklevel=2)
+            warnings.warn(
+                f"n_neighbors ({self.n_neighbors}) is greater than the total number of samples ({count}), "
+                "so n_neighbors will be set to (n_samples - 1).",
+                stacklevel=2,
+            )
         self.n_neighbors_ = min(self.n_neighbors, count - 1) or 1
         distances, rows = self.kneighbors(None, self.n_neighbors_)
         self._edges = distances[:, -1].copy()
@@ -39,7 +46,7 @@ class LocalOutlierFactor(Nearest, neighbors.LocalOutlierFactor):
         self._densities = 1 / reaches
         self.negative_outlier_factor_ = scores = self._scores(reaches, rows)
         self.offset_ = -1.5 if self.contamination == "auto" else np.percentile(scores, 100 * self.contamination)
-        if not self.novelty and scores.min() < -1e7:  # In scikit-learn's words, which callers filter by.
+        if not self.novelty and scores.min() < -1e7:
             warnings.warn(
                 "Duplicate values are leading to incorrect results. "
                 "Increase the number of neighbors for more accurate results.",

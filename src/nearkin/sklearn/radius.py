@@ -17,7 +17,7 @@ class RadiusNeighborsClassifier(Within, neighbors.RadiusNeighborsClassifier):
 
     def predict_proba(self, X: Any) -> Any:
         """Each class's share of the vote. With `X=None`, for each fitted row without itself."""
-        if callable(self.weights):
+        if callable(self.weights) or not self._tuned:  # Its compiled vote searches for itself, and is quicker.
             return super().predict_proba(X)
         found, outputs = self._within(X, None), self.classes_ if self.outputs_2d_ else [self.classes_]
         tables, codes = [np.zeros((len(found.counts), len(own))) for own in outputs], self._y.reshape(len(self._y), -1)
@@ -29,9 +29,7 @@ class RadiusNeighborsClassifier(Within, neighbors.RadiusNeighborsClassifier):
             for shares, classes, label in zip(tables, outputs, self.outlier_label_, strict=True):
                 shares[lonely] = classes == label
                 if not shares[lonely[0]].any():
-                    warnings.warn(
-                        f"Outlier label {label} is not in training classes, so all shares are 0.", stacklevel=2
-                    )
+                    warnings.warn(f"Outlier label {label} is not in training classes. Its shares are 0.", stacklevel=2)
         for queries, distances, rows in padded(found):
             for shares, own in zip(tables, codes.T, strict=True):
                 shares[queries] = vote_of(distances, own[rows], self.weights, shares.shape[1]).shares

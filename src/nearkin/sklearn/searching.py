@@ -45,8 +45,10 @@ class _Searching:
             self._upstream._fit(X, y)
         finally:
             self.algorithm = algorithm
-        misshapen = metric == "haversine" and self._fit_X.shape[1] != 2
-        self._tuned, self._finder = None if misshapen else metric, None
+        if metric == "haversine" and self._fit_X.shape[1] != 2:
+            metric = None
+            self._upstream._fit(X, y)  # Its tree would have refused these.
+        self._tuned, self._finder = metric, None
         self._current_finder()
         return self
 
