@@ -22,7 +22,7 @@ from nearkin.errors import NearkinError
 FORMAT = 1
 ENDING = ".nearkin"
 
-_MAPPED_FROM = 256 << 20  # Bytes.
+_MAPPED_FROM = {"index": 256 << 20, "model": 64 << 20}  # Bytes. A model at work takes many times its file.
 _MAGIC = b'{"__metadata__":{"nearkin":"'
 _MAGIC_AT = 8  # After the length of the container's header.
 _SEAL_AT = _MAGIC_AT + len(_MAGIC)
@@ -55,7 +55,7 @@ def save(path: PathLike, kind: str, settings: dict[str, Any], arrays: dict[str, 
 def load(path: PathLike, mapped: bool | None = None) -> Saved:
     """Read a saved file, after checking every byte of it. Nothing in the file is run.
 
-    The array `vectors` stays in the file, as a memory map, if it is large or `mapped` says so.
+    The arrays stay in the file, as memory maps, if it is large or `mapped` says so.
     """
     file = Path(path).expanduser()
     try:
@@ -67,12 +67,10 @@ def load(path: PathLike, mapped: bool | None = None) -> Saved:
                     f"{path} was saved by a newer nearkin, in format {entry['format']}; this one reads format "
                     f"{FORMAT}. Upgrade with `pip install --upgrade nearkin`."
                 )
-            names = container.keys()
-            mapped = "vectors" in names and (file.stat().st_size >= _MAPPED_FROM if mapped is None else mapped)
-            arrays = {
-                name: _mapped(file, container, name) if mapped and name == "vectors" else container.get_tensor(name)
-                for name in names
-            }
+            if file.stat().st_size >= _MAPPED_FROM.get(entry["kind"], np.inf) if mapped is None else mapped:
+                arrays = _mapped(file, container)
+            else:
+                arrays = {name: container.get_tensor(name) for name in container.keys()}  # noqa: SIM118
         return Saved(str(entry["kind"]), dict(entry["settings"]), arrays)
     except NearkinError:
         raise
@@ -82,12 +80,18 @@ def load(path: PathLike, mapped: bool | None = None) -> Saved:
         raise NearkinError(f"{path} is damaged: its contents are not as nearkin writes them ({error}).") from error
 
 
-def _mapped(path: Path, container: Any, name: str) -> NDArray[Any]:
-    """safetensors only gives copies, so the array's place comes from the header, which it has checked."""
+def _mapped(path: Path, container: Any) -> dict[str, NDArray[Any]]:
+    """safetensors only gives copies, so an array's place comes from the header, which it has checked."""
     with path.open("rb") as file:
-        header = json.loads(file.read(int.from_bytes(file.read(_MAGIC_AT), "little")))[name]
-        start, dtype = file.tell() + header["data_offsets"][0], container.get_slice(name)[:1].dtype
-        return np.memmap(file, dtype, "r", start, tuple(header["shape"]))
+        header = json.loads(file.read(int.from_bytes(file.read(_MAGIC_AT), "little")))
+        start, whole = file.tell(), np.memmap(file, mode="r")
+
+    def array(name: str, shape: list[int], data_offsets: list[int], **_: Any) -> NDArray[Any]:
+        if not (shape and all(shape)):
+            return container.get_tensor(name)
+        return np.ndarray(shape, container.get_slice(name)[:1].dtype, whole, start + data_offsets[0])
+
+    return {name: array(name, **place) for name, place in header.items() if name != "__metadata__"}
 
 
 def is_saved(path: object) -> bool:

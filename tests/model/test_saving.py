@@ -33,10 +33,12 @@ def test_a_loaded_model_answers_as_it_did(houses, tmp_path, options):
             assert str(loaded.explain(asked, rows=[0])) == str(model.explain(asked, rows=[0]))
 
 
+@pytest.mark.parametrize("mapped", [False, True])
 @pytest.mark.parametrize("name", ["learned", "textbook", "gower"])
-def test_format_1_keeps_opening(name):
+def test_format_1_keeps_opening(name, mapped):
     """The files hold made-up houses. Beside each are its answers on the day it was saved."""
-    model, expected = nearkin.load(SAVED / f"{name}-1.nearkin"), pl.read_parquet(SAVED / f"{name}-1.parquet")
+    model = nearkin.load(SAVED / f"{name}-1.nearkin", mapped=mapped)
+    expected = pl.read_parquet(SAVED / f"{name}-1.parquet")
     answers = model.predict(SAVED / "new.csv")
     assert_frame_equal(pl.concat([answers, model.predict()]), expected, rel_tol=1e-5)
     assert model.explain(SAVED / "new.csv")[0].prediction == answers["prediction"][0]

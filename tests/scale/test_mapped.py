@@ -9,7 +9,7 @@ import pytest
 import nearkin
 from nearkin import Index, store
 from nearkin.search import mapped, part
-from nearkin.search.vectors import is_mapped
+from nearkin.spill import is_mapped
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +52,7 @@ def test_a_saved_index_opens_mapped(tied, tmp_path, monkeypatch):
     index.add(vectors[6000:])
     index.save(path)
     assert not is_mapped(nearkin.load(path)._parts[0].vectors)
-    monkeypatch.setattr(store, "_MAPPED_FROM", vectors.nbytes)
+    monkeypatch.setitem(store._MAPPED_FROM, "index", vectors.nbytes)
     assert not is_mapped(nearkin.load(path, mapped=False)._parts[0].vectors)
     loaded = nearkin.load(path)
     assert all(is_mapped(each.vectors) for each in loaded._parts)

@@ -6,7 +6,7 @@ thousands of rows tied at every distance, costs no more than its distinct rows.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from nearkin.answers.sieve import Sieve
 from nearkin.search import identical_rows
 from nearkin.space import Array, Metric, Points
+from nearkin.spill import kept_like, picked
 
 TIE = 1e-9  # Distances or votes this close, relatively, are equal but for rounding.
 BALLOTS_AT_ONCE = 2**20
@@ -130,30 +131,32 @@ class Voters:
             for mark in [*[targets.values] * bool(targets.classes), *marks] * (len(first) < len(points)):
                 keys = self._group * (int(mark.max()) + 1) + mark
                 _, first, self._group = np.unique(keys, return_index=True, return_inverse=True)
+        self._keep = keep = partial(kept_like, self.trend)
+        self._group, first = keep((self._group, first))
         self._twins, self.first = twins, first
         """A row of each group."""
         every_row = len(first) == len(points) and (np.diff(first) > 0).all()
-        self._index = metric.index(points.vectors if every_row else points.vectors[first], threads)
-        self._rows = np.bincount(self._group)
+        self._index = metric.index(points.vectors if every_row else picked(points.vectors, first), threads)
+        self._rows = keep(np.bincount(self._group))
         self._copies, self._mass = self._sum(targets.copies), self._sum(targets.mass)
         # Sums of steps from the group's first target, which are exact where the targets agree.
-        self._origin = targets.values[first]
-        self._steps = targets.values - self._origin[self._group]
+        self._origin = keep(targets.values[first])
+        self._steps = keep(targets.values - self._origin[self._group])
         self._sums = [self._sum(targets.mass * term) for term in (self._steps, self._steps**2, self.trend)]
 
     @cached_property
-    def _selves(self) -> tuple[Array, Array, Array, Array]:
+    def _selves(self) -> tuple[Array, ...]:
         """Each voter's set of twins, and for each set the rows, copies and mass that leave the vote with it."""
         sets = np.arange(len(self._group))
         if self._twins is not None:
             _, sets = np.unique(self._twins * len(self.first) + self._group, return_inverse=True)
-        return sets, np.bincount(sets), np.bincount(sets, self.targets.copies), np.bincount(sets, self.targets.mass)
+        return self._keep((sets, *(np.bincount(sets, each) for each in (None, self.targets.copies, self.targets.mass))))
 
     def tells_apart(self, marks: Sequence[Array]) -> bool:
         return all((mark[self.first][self._group] == mark).all() for mark in marks)
 
     def _sum(self, values: Array) -> Array:
-        return np.bincount(self._group, values)
+        return self._keep(np.bincount(self._group, values))
 
     def ballots(
         self, points: Points, k: float, selves: Array | None = None, sieve: Sieve | None = None
@@ -224,4 +227,4 @@ class Voters:
 
     @cached_property
     def _by_group(self) -> tuple[Array, Array]:
-        return np.argsort(self._group, kind="stable"), np.cumsum(self._rows) - self._rows
+        return self._keep((np.argsort(self._group, kind="stable"), np.cumsum(self._rows) - self._rows))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from nearkin.answers import Voters
 from nearkin.answers.voters import TIE
@@ -38,9 +39,10 @@ class Fit:
         """A fair sample of the known rows, in no order. With a target, they are shuffled already."""
         return (self.rows if self.target else np.random.default_rng(0).permutation(self.rows))[:most]
 
-    def known(self, request: Request) -> Known:
+    def known(self, request: Request, *, cells: bool = True) -> Known:
+        """Without `cells`, its frame is empty, which saves a copy of the table."""
         assert self.target is not None
-        return _known(request, self.rows, self.target, self.space.columns, self.twins)
+        return _known(request, self.rows, self.target, self.space.columns if cells else [], self.twins)
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,7 @@ def _scale(request: Request, columns: list[Column]) -> str:
 
 def _known(request: Request, rows: Array, target: Target, columns: list[str], twins: Array | None) -> Known:
     targets = target.of_rows(request.table, rows, request.copies(), request.options.balance)
-    return Known(request.table.frame[:, columns][rows], targets, rows, twins)
+    return Known(request.table.frame[rows, columns] if columns else pl.DataFrame(), targets, rows, twins)
 
 
 def described(space: Space) -> str:

@@ -64,7 +64,7 @@ def request_for(table: Any, target: Any, options: dict[str, Any]) -> Request:
 def load(path: PathLike, *, threads: int | None = None, mapped: bool | None = None) -> Any:
     """Open a saved `Model` or `Index`. Nothing in the file is run.
 
-    An index of 256 MB or more leaves its vectors in the file, as a memory map, unless `mapped` says otherwise.
+    From a large file, the rows stay on disk, as memory maps, unless `mapped` says otherwise.
     """
     saved = store.load(path, mapped)
     if saved.kind == "index":

@@ -10,9 +10,11 @@ from nearkin.errors import NearkinError
 from nearkin.feedback import note_total
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
+from nearkin.model.placing import placed
 from nearkin.model.request import Request
 from nearkin.options import count
 from nearkin.search import Index
+from nearkin.spill import kept_like
 from nearkin.tables import Table
 from nearkin.threads import usable
 from nearkin.wording import counted
@@ -27,14 +29,13 @@ class Finder:
     @cached_property
     def rows(self) -> np.ndarray:
         """The known rows in the table's order, which is how equal distances are listed."""
-        return np.sort(self._fit.rows)
+        return kept_like(self._fit.rows, np.sort(self._fit.rows))
 
     @cached_property
     def index(self) -> Index:
         space = self._fit.space
-        return space.metric.index(
-            space.encode(self._request.table.frame[self.rows], self._threads).vectors, self._threads
-        )
+        points = placed(space, self._request.table.frame, self.rows, self._threads)
+        return space.metric.index(points.vectors, self._threads)
 
     def known(self, rows: pl.Series, view: Callable[[Table], pl.DataFrame]) -> pl.DataFrame:
         """Some known rows, as `view` shows a table."""

@@ -17,8 +17,10 @@ from nearkin.feedback import note_total, progress
 from nearkin.learn import Known
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
+from nearkin.model.placing import placed
 from nearkin.model.request import Request
 from nearkin.space import Array, Space
+from nearkin.spill import kept_like
 from nearkin.tables import Table
 from nearkin.threads import usable
 from nearkin.wording import counted
@@ -60,13 +62,13 @@ class Pollster:
 
     @cached_property
     def _known(self) -> Known:
-        known, rule = self._fit.known(self._request), self.choice.rule
-        return known if known.targets.classes else known.within(rule.lowest, rule.highest)
+        known, rule = self._fit.known(self._request, cells=False), self.choice.rule
+        return kept_like(known.rows, known if known.targets.classes else known.within(rule.lowest, rule.highest))
 
     def _voters_in(self, space: Space, sieve: Sieve) -> Voters:
         if space is self._fit.space and self._voters and self._voters.tells_apart(sieve.marks):
             return self._voters
-        points = space.encode(self._known.frame, self._threads)
+        points = placed(space, self._request.table.frame, self._known.rows, self._threads)
         voters = self._known.voters(points, space.metric, self.choice.rule.ties, self._threads, sieve.marks)
         if space is self._fit.space and not sieve.marks:
             self._voters = voters
@@ -146,7 +148,6 @@ class Pollster:
     def explanations(self, new: Table | None, only: Array | None, filters: Filters | None = None) -> list[Explanation]:
         table, explanations = self._request.table, {}
         labels = self.target.labels(table)
-        amounts = np.zeros(0) if len(labels) else table.frame[self.target.name].cast(pl.Float64).to_numpy()
         about = partial(
             Explanation,
             target=self.target.name,
@@ -161,11 +162,12 @@ class Pollster:
                 low, high = self.choice.trust.interval(vote, self._request.options.coverage)
             for place, row in enumerate(asked.tolist()):
                 members, distances, weights, gaps = voters.members(vote.ballots, place, vote.weights[place])
+                rows = self._fit.rows[members]
                 voted, adjust = voters.targets.values[members], 0 if vote.classes else vote.adjust[place]
-                targets = voted if vote.classes else amounts[self._fit.rows[members]]
+                targets = voted if vote.classes else self.target.column.numbers(table.frame[rows, [self.target.name]])
                 votes = pl.DataFrame(
                     {
-                        "row": self._fit.rows[members],
+                        "row": rows,
                         "distance": distances,
                         "weight": weights,
                         "target": labels[targets] if vote.classes else targets,
@@ -190,5 +192,5 @@ class Pollster:
             "adjustment": pl.Float64,
         }
         nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=self._fit.space)
-        rows = range(len(table if new is None else new)) if only is None else only.tolist()
-        return [explanations.get(row) or nobody(_row=row) for row in rows]
+        wanted = range(len(table if new is None else new)) if only is None else only.tolist()
+        return [explanations.get(row) or nobody(_row=row) for row in wanted]

@@ -54,13 +54,15 @@ def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
 
 
 def restore(saved: store.Saved, path: PathLike) -> tuple[Request, Fit, list[str]]:
-    def unpacked(value: Any) -> Any:
+    def unpacked(value: Any, field: str = "") -> Any:
         if not isinstance(value, dict):
             return list(map(unpacked, value)) if isinstance(value, list) else value
         ((kind, content),) = value.items()
-        if kind in ("array", "table"):
-            return saved.arrays[content] if kind == "array" else from_bytes(saved.arrays[content])
-        parts = {name: unpacked(part) for name, part in content.items()}
+        if kind == "table":
+            return from_bytes(saved.arrays[content])
+        if kind == "array":  # Only those as long as the table stay mapped.
+            return saved.arrays[content] if field in ("rows", "twins") else saved.arrays[content].copy()
+        parts = {name: unpacked(part, name) for name, part in content.items()}
         return parts if kind == "dict" else _RECORDS[kind](**parts)
 
     try:
@@ -68,5 +70,7 @@ def restore(saved: store.Saved, path: PathLike) -> tuple[Request, Fit, list[str]
         if not (isinstance(request, Request) and isinstance(fit, Fit)):
             raise TypeError("it holds other records")
         return request, fit, notes
+    except NearkinError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise NearkinError(f"{path} is not a model that nearkin can read: {error}. Fit and save it again.") from error

@@ -19,11 +19,11 @@ from nearkin.errors import NearkinError
 from nearkin.search.asking import Asker, Found
 from nearkin.search.exact import Array
 from nearkin.search.index import Index, _allowed
-from nearkin.search.mapped import on_disk
 from nearkin.search.metrics import Metric, MetricName, metric_for
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, offer_block
 from nearkin.search.vectors import Matrix, as_matrix, check_values, dense, is_sparse
+from nearkin.spill import on_disk
 from nearkin.threads import usable
 
 _MOST_BYTES = 1 << 30  # In a shard. Few and large ones prune best, but each must be able to move.

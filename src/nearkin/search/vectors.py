@@ -1,7 +1,6 @@
 """What callers hand in, as a checked matrix: a NumPy array, a memory map, or a canonical SciPy CSR array."""
 
 import math
-import mmap
 import sys
 from typing import Any
 
@@ -10,6 +9,7 @@ import numpy as np
 from nearkin.errors import NearkinError
 from nearkin.search.exact import Array
 from nearkin.search.simd import KINDS
+from nearkin.spill import is_mapped as is_mapped
 from nearkin.threads import in_threads
 
 Matrix = Any
@@ -21,12 +21,6 @@ def is_sparse(values: object) -> bool:
         and "scipy.sparse" in sys.modules
         and sys.modules["scipy.sparse"].issparse(values)
     )
-
-
-def is_mapped(values: object) -> bool:
-    while isinstance(values, np.ndarray):
-        values = values.base
-    return isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
 
 
 def is_readable(matrix: Array) -> bool:

@@ -3,12 +3,14 @@
 import io
 import json
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.errors import NearkinError
+from nearkin.spill import is_mapped, temporary_file
 from nearkin.tables.table import Table
 
 
@@ -31,17 +33,20 @@ def to_bytes(table: Table) -> NDArray[np.uint8]:
 
 
 def from_bytes(array: NDArray[np.uint8]) -> Table:
-    """The table that `to_bytes` was given. Nothing is typed afresh, so later rules of typing cannot change it."""
-    content = array.tobytes()
+    """The table that `to_bytes` was given. Nothing is typed afresh, so later rules of typing cannot change it.
+
+    From a memory map, its columns are mapped too.
+    """
     try:
-        about = json.loads(pl.read_parquet_metadata(io.BytesIO(content))["nearkin"])
-        kept = pl.read_parquet(content).to_dict()
+        about, kept = _unpacked(array)
         kept |= {key: kept[key].cast(pl.Enum(levels)) for key, levels in about["levels"].items()}
         names = list(enumerate(about["columns"]))
         frame = cells = pl.DataFrame({name: kept[f"typed {place}"] for place, name in names})
         if len(kept) > frame.width:
             cells = pl.DataFrame({name: kept.get(f"cells {place}", kept[f"typed {place}"]) for place, name in names})
         return Table(frame, cells, {name: about["formats"][name] for _, name in names}, about["name"], about["bare"])
+    except NearkinError:
+        raise
     except (
         pl.exceptions.PolarsError,
         pl.exceptions.PanicException,
@@ -51,6 +56,19 @@ def from_bytes(array: NDArray[np.uint8]) -> Table:
         TypeError,
     ) as error:
         raise NearkinError("The known rows in the saved file are damaged. Fit and save it again.") from error
+
+
+def _unpacked(array: NDArray[np.uint8]) -> tuple[Any, dict[str, pl.Series]]:
+    with temporary_file() if is_mapped(array) else io.BytesIO() as file:
+        file.write(array.data)
+        file.seek(0)
+        about = json.loads(pl.read_parquet_metadata(file)["nearkin"])
+        file.seek(0)
+        if not is_mapped(array):
+            return about, pl.read_parquet(file).to_dict()
+        from nearkin.tables.mapping import mapped_columns
+
+        return about, mapped_columns(pl.scan_parquet(file))
 
 
 def concat(first: Table, second: Table) -> Table:
@@ -81,6 +99,6 @@ def _append(column: pl.Series, more: pl.Series) -> pl.Series:
         levels = pl.Enum(pl.concat([column.dtype.categories, more.drop_nulls()]).unique(maintain_order=True))
         return pl.concat([column.cast(pl.String), more]).cast(levels)
     narrowed = more.cast(column.dtype, strict=False)
-    if narrowed.cast(more.dtype, strict=False).equals(more):
+    if column.dtype == pl.String or narrowed.cast(more.dtype, strict=False).equals(more):
         return pl.concat([column, narrowed], rechunk=True)
     return pl.concat([column.to_frame(), more.to_frame(column.name)], how="vertical_relaxed", rechunk=True).to_series()

@@ -1,0 +1,23 @@
+"""The known rows' places in a space: in memory, or for a mapped model on disk."""
+
+import numpy as np
+import polars as pl
+
+from nearkin.space import Array, Points, Space
+from nearkin.spill import is_mapped, on_disk
+
+_VALUES_AT_ONCE = 2**22
+
+
+def placed(space: Space, frame: pl.DataFrame, rows: Array, threads: int) -> Points:
+    """Some rows of a frame. If their numbers are mapped, so are their coordinates, unless those are sparse."""
+    frame = frame[:, space.columns]
+    if not is_mapped(rows) or not isinstance(first := space.encode(frame[rows[:1]]).vectors, np.ndarray):
+        return space.encode(frame[rows], threads)
+    points = Points(on_disk((len(rows), first.shape[1]), first.dtype), on_disk(rows.shape, float))
+    order, step = np.argsort(rows), max(1, _VALUES_AT_ONCE // max(first.shape[1], frame.width))
+    for start in range(0, len(rows), step):  # In the table's order, so that it is read just once.
+        run = order[start : start + step]
+        part = space.encode(frame[rows[run]], threads)
+        points.vectors[run], points.trend[run] = part.vectors, part.trend
+    return points
