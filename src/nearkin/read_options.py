@@ -25,7 +25,7 @@ class ReadOptions:
     encoding: str | None = option("The text encoding, such as cp1251.")
     delimiter: str | None = option("The character between cells, or 'tab'.")
     header: int | str | bool | None = option("The row that holds the column names, from 1, or 'none'.")
-    footer: int | None = option("How many rows at the end are totals or notes; 0 keeps them all.")
+    footer: int | None = option("How many rows at the end are totals or notes; 0 keeps all rows, subtotals too.")
     decimal: str | None = option("The decimal mark.", ".", ",")
     date_order: str | None = option("The order of day, month and year in dates.", "dmy", "mdy", "ymd")
 

@@ -26,6 +26,7 @@ from nearkin.tables.footer import count_footer
 from nearkin.tables.grid import Source
 from nearkin.tables.layout import GLANCE_COLUMNS, TAIL_ROWS, find_table, glance
 from nearkin.tables.spellings import is_gap, looks_like_number
+from nearkin.tables.subtotals import find_subtotals
 from nearkin.tables.values import as_text, conform
 
 LEAST_BYTES = 1 << 20
@@ -182,5 +183,7 @@ def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, delimiters_
         if marks < (frame.width - 1) * frame.height + delimiters_above:
             return False
     corner = frame[:, :GLANCE_COLUMNS]
+    if any(map(len, find_subtotals(corner))):
+        return False
     tail = glance(pl.DataFrame([as_text(column) for column in corner.tail(TAIL_ROWS).get_columns()]))
     return not count_footer(tail, corner, [at for at in typed if at < corner.width and columns[at].dtype != pl.Boolean])

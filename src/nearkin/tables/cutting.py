@@ -115,6 +115,8 @@ class DelimitedPieces:
                 source = find_table(grid, self._name, self._options, self._expected, place)
             if source.cells.columns != (names := names or source.cells.columns):
                 raise IrregularError("a column without a name is filled only in part of it")
+            if source.subtotals:
+                raise IrregularError("it has subtotals, and a group may lie in two pieces")
             first += source.cells.height
             yield source
         self._options, self._was_read = replace(self._options, footer=source.footer), True

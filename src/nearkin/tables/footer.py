@@ -9,13 +9,11 @@ import polars as pl
 
 from nearkin.tables.header import Row
 from nearkin.tables.numbers import survey
-from nearkin.tables.spellings import is_gap, looks_like_number, looks_like_value
+from nearkin.tables.spellings import TOTAL, is_gap, looks_like_number, looks_like_value
+from nearkin.tables.subtotals import MOST_COLUMNS, ROUNDING
 from nearkin.tables.values import as_text
 
-_TOTAL = re.compile(
-    r"(?i)(?:(?:grand|sub|overall)[- ]?)?(?:totals?|totaa?le?|totaux|sum|summe|suma|somme|gesamt(?:summe|ergebnis)?"
-    r"|insgesamt|итого|合计|合計)\b\W*"
-)
+_TOTAL = re.compile(rf"(?i){TOTAL}\b\W*")
 _STATISTIC = re.compile(r"(?i)(?:average|avg|mean|median|min|max|minimum|maximum|count|std|sd)\W*")
 _NOTE = re.compile(
     r"(?i)(?:sources?|notes?|quelle|fuente|fonte)\b.*[:.]"
@@ -98,7 +96,7 @@ def _is_total(row: Row, above: list[Row], rows_above: Pieces, values: list[int])
 
 def _agrees(row: Row, rows_above: Pieces, values: list[int], *, mean: bool = False) -> bool:
     """Whether most of the row's numbers are the sum, or the mean, of the numbers above them."""
-    places = [at for at in values[:20] if looks_like_number(row[at])]
+    places = [at for at in values[:MOST_COLUMNS] if looks_like_number(row[at])]
     sums, counts, nonzero, stated = np.zeros((4, len(places)))
     with np.errstate(all="ignore"):
         for rows in rows_above() if places else ():
@@ -108,5 +106,5 @@ def _agrees(row: Row, rows_above: Pieces, values: list[int], *, mean: bool = Fal
             sums += parts.sum(axis=1)
             counts += np.isfinite(numbers[:, :-1]).sum(axis=1)
             nonzero += np.count_nonzero(parts, axis=1)
-        matches = (nonzero > 1) & (abs((sums / counts if mean else sums) - stated) < 2e-3 * abs(stated))
+        matches = (nonzero > 1) & (abs((sums / counts if mean else sums) - stated) < ROUNDING * abs(stated))
     return bool(matches.sum() > len(places) / 2)

@@ -73,6 +73,7 @@ class Source:
     """Whether those numbers had NA for a gap."""
     footer: int = 0
     """How many rows below were left out as totals or notes."""
+    subtotals: int = 0
     first: int = 0
     """For a piece of a file, how many rows came before."""
     census: Census | None = None

@@ -1,6 +1,8 @@
 """Finding the table in a grid: past titles and units, short of totals and notes, without empty rows and columns."""
 
 from collections.abc import Collection, Iterator
+from functools import partial
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -15,6 +17,7 @@ from nearkin.tables.grid import Grid, Place, Source
 from nearkin.tables.header import Row, Top, find_top, value_columns
 from nearkin.tables.names import distinct_names, unnamed
 from nearkin.tables.spellings import PADDING, quoted
+from nearkin.tables.subtotals import find_subtotals
 
 # Header and footer are found from a corner of the grid, so their cost does not grow with it.
 _GLANCE_ROWS = 100
@@ -53,10 +56,12 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
 
     # In a lone column, an empty row is a gap. A header met again comes from files that were joined.
     skipped = (empty & (len(used) > 1)) | _comments_and_repeats(corner, header)
+    subtotals = filled[:0] if options.footer == 0 else own + _subtotals(corner[own:stop], own + place.skipped, name)
+    skipped[subtotals] = True
     kept = start + np.flatnonzero(~skipped[start:stop])
     body = grid.rows[start:stop] if len(kept) == stop - start else grid.rows[kept]
     again, kept = int((kept < own).sum()), kept[kept >= own]
-    if inside := stop - own - len(kept):
+    if inside := stop - own - len(kept) - len(subtotals):
         wording = "Skipped {:,} empty, comment or repeated header row(s) inside "
         note_total(("skipped", name), inside, lambda count: wording.format(count) + f"{name}.")
     labels = None if header is None else glance(grid.rows[header : header + 1])[0]
@@ -65,7 +70,7 @@ def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection
         width = None if header is None else grid.widths[header]
         labels = _check_widths(body[again:], labels, grid.widths[kept], width, kept + place.skipped, place.first, name)
     cells = _named(body, labels, len(expected))[again:]
-    return Source(cells, name, grid.delimiter, footer=len(footer), first=place.first)
+    return Source(cells, name, grid.delimiter, footer=len(footer), subtotals=len(subtotals), first=place.first)
 
 
 def glance(rows: pl.DataFrame) -> list[Row]:
@@ -109,9 +114,7 @@ def _top(corner: pl.DataFrame, first: int, end: int, name: str, options: ReadOpt
 def _report(
     corner: pl.DataFrame, name: str, options: ReadOptions, top: Top, footer: NDArray[np.intp], first: int
 ) -> None:
-    def begins(row: int) -> str:
-        return quoted(", ".join(filter(None, glance(corner[row : row + 1])[0])))
-
+    begins = partial(_beginning, corner)
     if options.header is None and top.header is None:
         note(f"{name} has no header, so its columns are x0, x1 and so on. If it has one, say {flag('header', 1)}.")
     if options.header is None and (above := top.start if top.header is None else top.header) > first:
@@ -124,6 +127,34 @@ def _report(
             f"To keep them: {flag('footer', 0)}.",
             warn=True,
         )
+
+
+def _beginning(rows: pl.DataFrame, row: int) -> str:
+    return quoted(", ".join(filter(None, glance(rows[row : row + 1])[0])))
+
+
+def _subtotals(body: pl.DataFrame, above: int, name: str) -> NDArray[Any]:
+    """`above` is how many of the file's rows come before the body."""
+
+    def first_of(rows: Any) -> str:
+        return f"first row {above + rows[0] + 1:,}: {_beginning(body, int(rows[0]))}"
+
+    found, doubted = find_subtotals(body)
+    if len(found):
+        note(
+            f"Skipped {len(found):,} row(s) of {name} as subtotals, {first_of(found)}. "
+            f"To keep them: {flag('footer', 0)}.",
+            warn=True,
+        )
+    if len(doubted):
+        rest = f"row(s) of {name} that look like subtotals but do not add up, {first_of(doubted)}."
+        note_total(
+            ("subtotals", name),
+            len(doubted),
+            lambda count: f"Kept {count:,} {rest} If they are, delete them.",
+            warn=True,
+        )
+    return found
 
 
 def _comments_and_repeats(corner: pl.DataFrame, header: int | None) -> NDArray[np.bool_]:

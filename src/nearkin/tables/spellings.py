@@ -20,6 +20,11 @@ MEASURE = (
 SPACED_MEASURE = r"(?:[gmlLshtWVJN]|in|days|weeks|months|years)"
 UNIT = rf"(?:{CURRENCY}|{MEASURE}|{SPACED_MEASURE})"
 
+TOTAL = (
+    r"(?:(?:(?:grand|sub|sous|overall)[- ]?)?(?:totals?|totaa?le?|totaux|sum|suma|somme)|(?:zwischen|gesamt)?summe"
+    r"|(?:gesamt)?ergebnis|(?:ins)?gesamt|итого|合计|合計|小计|小計)"
+)
+
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 MONTH = (
     r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?|oct(?:ober)?"

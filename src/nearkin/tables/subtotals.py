@@ -1,0 +1,99 @@
+"""Rows among the data that sum up a group of the others.
+
+A label only makes a row a suspect, since Total is also an oil company and a kind of loss. It takes the sums to convict.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from nearkin.tables.numbers import Floats, Rows, survey
+from nearkin.tables.spellings import TOTAL, looks_like_number
+from nearkin.tables.values import as_text
+
+ROUNDING = 2e-3  # How far a sum as it is shown may be from the sum of what is shown.
+MOST_COLUMNS = 20
+_GLANCE_ROWS = 1000
+_MOST_NESTED = 50  # Groups within a group.
+_TOTALS = rf"(?i)^\W*{TOTAL}\b|\b{TOTAL}\W*$"
+_AVERAGES = r"(?i)^\W*(?:average|mean)\b|\b(?:average|mean)\W*$"
+_SURELY = r"(?i)sub[- ]?total|sous[- ]total|zwischensumme"
+
+
+def find_subtotals(body: pl.DataFrame) -> tuple[Rows, Rows]:
+    """The rows that are subtotals, and those that look so but do not add up."""
+    found, doubted = np.zeros((2, body.height), bool)
+    for suspects, is_labelled in _suspects(body):
+        rows = np.flatnonzero(suspects & ~found)
+        if not len(rows) or not (numbers := _numbers(body, rows)).size:
+            continue
+        numbers[found] = np.nan
+        below, above = _agreement(numbers, rows), _agreement(numbers[::-1], len(numbers) - 1 - rows[::-1])[:, ::-1]
+        agrees, sums, means = max(below, above, key=lambda agreement: agreement[0].sum())
+        if (agrees.mean() > 0.5 and sums.any()) if is_labelled else (agrees.all() and sums.sum() + means.sum() > 2):
+            found[rows[agrees > 0]] = True
+        if is_labelled:
+            doubted[rows] = (agrees.mean() > 1 / 3 and sums.any()) or _having(body[rows], _SURELY)
+    return np.flatnonzero(found), np.flatnonzero(doubted & ~found)
+
+
+def _suspects(body: pl.DataFrame) -> Iterator[tuple[NDArray[np.bool_], bool]]:
+    """Each kind of suspect, and whether it says that it is a total.
+
+    The first group or the last has its subtotal near an end, so a long table without one there is spared the search.
+    """
+    ends = body if body.height <= 2 * _GLANCE_ROWS else pl.concat([body.head(_GLANCE_ROWS), body.tail(_GLANCE_ROWS)])
+    for pattern in (_TOTALS, _AVERAGES):
+        if _having(ends, pattern).any():
+            yield _having(body, pattern), pattern == _TOTALS
+    if body.width > 1 and ends.to_series().has_nulls() and body.to_series().null_count() < body.height / 2:
+        yield (
+            body.select(pl.first().is_null() & pl.any_horizontal(pl.all().is_not_null())).to_series().to_numpy(),
+            False,
+        )
+
+
+def _having(rows: pl.DataFrame, pattern: str) -> NDArray[np.bool_]:
+    if not (texts := [column for column in rows.get_columns() if column.dtype == pl.String]):
+        return np.zeros(rows.height, bool)
+    found = pl.concat(texts).str.contains(pattern).fill_null(False).to_numpy()
+    return np.asarray(found.reshape(len(texts), rows.height).any(axis=0))
+
+
+def _numbers(body: pl.DataFrame, suspects: Rows) -> Floats:
+    """Rows x the columns in which the suspects have numbers; NaN for anything else."""
+    stating = (
+        column
+        for column in body.get_columns()
+        if any(map(looks_like_number, as_text(column[suspects[:10]]).drop_nulls()))
+    )
+    columns = list(stating)[:MOST_COLUMNS]
+    read = iter(survey([column for column in columns if column.dtype == pl.String]))
+    values = [next(read).values if column.dtype == pl.String else column.cast(float).to_numpy() for column in columns]
+    return np.array(values).T
+
+
+def _agreement(numbers: Floats, suspects: Rows) -> NDArray[np.intp]:
+    """For each suspect: whether most of its numbers sum up the rows back to an earlier suspect, or to the top. Then
+    how many are sums, and how many means, of more than one value, which would hardly agree by chance."""
+    stated, parts = numbers[suspects], np.where(np.isfinite(numbers), numbers, np.nan)
+    parts[suspects] = np.nan
+    agreement, left = np.zeros((3, len(suspects)), np.intp), np.arange(len(suspects))
+    with np.errstate(all="ignore"):
+        tallies = [np.nan_to_num(parts), ~np.isnan(parts), np.abs(parts) > 0]
+        running = np.stack([np.pad(tally.cumsum(axis=0)[suspects], ((1, 0), (0, 0))) for tally in tallies])
+        for back in (*range(_MOST_NESTED), len(suspects)):
+            totals, counts, terms = running[:, left + 1] - running[:, (left - back).clip(0)]
+            is_sum, is_mean = (
+                (counts > 0) & np.isclose(value, stated[left], ROUNDING, 0) for value in (totals, totals / counts)
+            )
+            agrees = 2 * (is_sum | is_mean).sum(axis=1) > np.isfinite(stated[left]).sum(axis=1)
+            agreement[:, left] = agrees * np.array(
+                [agrees, *((m & (terms > 1)).sum(axis=1) for m in (is_sum, is_mean))]
+            )
+            left = left[~agrees]
+            if not 0 < len(left) <= len(suspects) / 2:  # Most subtotals are of the rows right beside them.
+                break
+    return agreement
