@@ -26,7 +26,7 @@ def check_writable(path: PathLike, inputs: Iterable[object] = ()) -> None:
             raise NearkinError(f"Cannot write {path}: it is read-only.")
     except OSError as error:
         raise _unwritable(path, error) from error
-    if any(_is_same_file(target, source) for source in inputs):
+    if any(is_same_file(target, source) for source in inputs):
         raise NearkinError(f"{path} is also an input, and writing there would destroy it. Choose another name.")
 
 
@@ -55,11 +55,12 @@ def replacing(path: PathLike) -> Iterator[Path]:
             draft.unlink()
 
 
-def _is_same_file(target: Path, source: object) -> bool:
+def is_same_file(path: PathLike, source: object) -> bool:
     if not isinstance(source, str | os.PathLike):
         return False
     try:
-        return os.path.samestat(target.stat(), os.fstat(0) if source == "-" else Path(source).expanduser().stat())
+        other = os.fstat(0) if source == "-" else Path(source).expanduser().stat()
+        return os.path.samestat(Path(path).expanduser().stat(), other)
     except (OSError, ValueError):
         return False
 

@@ -74,6 +74,7 @@ def _checked(model: Any) -> Model:
         raise NearkinError(
             f"A plot is drawn from a model, not from a {type(model).__name__}. Make one with nearkin.fit."
         )
+    model.require_rows("be plotted")
     return model
 
 

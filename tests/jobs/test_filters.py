@@ -177,3 +177,12 @@ def test_columns_may_be_named_by_numbers():
     table = pd.DataFrame([[0, 1.0], [1, 1.1], [0, 5.0], [1, np.nan]])
     assert nearkin.pairs(table, same=0)["first"].sort_values().tolist() == [0, 1]
     assert not nearkin.impute(table, fill=[1])[1].hasnans
+
+
+@pytest.mark.parametrize("scale", ["auto", "standard"])
+def test_intervals_hold_under_filters(houses, scale):
+    model, new = nearkin.fit(houses(800), "price", ignore="sold", scale=scale), houses(2000, seed=1)
+    for filters in ({"where": "area < 60"}, {"different": "town", "where": pl.col("garden")}, {"same": "age"}):
+        answers = model.predict(new, **filters)
+        assert 0.87 < new["price"].is_between(answers["low"], answers["high"]).mean() < 0.93
+        assert model.explain(new[1], **filters)[0].interval == answers["low", "high"].row(1)

@@ -6,11 +6,13 @@ import signal
 import subprocess
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import nearkin
 from nearkin import Index, NearkinError
@@ -87,13 +89,15 @@ def known(houses):
 
 def on_one_machine(model, known):
     """An ordinary model of all the rows, with the distance and rule of one on the cluster."""
-    request, fit = model.asking.request, model.asking.decided
+    request, fit = model.request, model.decided
     table = request.new_rows(known)
     rows = np.flatnonzero(known[model.target].notna())
     target = fit.target
     if model.task == "classify":
         target = replace(target, examples=target.examples[:0]).with_classes(table, rows, target.levels(request.table))
-    return Model(replace(request, table=table), replace(fit, rows=rows, target=target, twins=None), [])
+    plain = Model(replace(request, table=table), replace(fit, rows=rows, target=target, twins=None), [])
+    plain.pollster.trust = model.pollster.trust  # Under filters, it would calibrate on other rows.
+    return plain
 
 
 @pytest.mark.usefixtures("small_sample")
@@ -109,17 +113,56 @@ def test_fit_on_a_dask_frame(known, houses, target, options):
     model = nearkin.fit(dd.from_pandas(known, npartitions=5), target, **options)
     plain, new = on_one_machine(model, known), pd.concat([houses(60, 1).to_pandas(), known[699:702], known[1100:1101]])
     new = new.set_axis(range(100, 164))
-    assert len(model.asking.request.table) < 200
+    assert len(model.request.table) < 200
     assert model.inspect().settings["known rows"] == known[target].count()
     assert target == "price" or "never" in model.classes
-    for filters in ({}, {"same": "town", "where": "age < 20"}):
+    for filters in ({}, {"same": "town", "where": ["age < 20", pl.col("area") > 30]}, {"where": "age < 0"}):
         expected = plain.predict(new, **filters)
         pd.testing.assert_frame_equal(model.predict(new, **filters), expected, rtol=1e-12)
-        lazy = model.predict(dd.from_pandas(new, npartitions=2), **filters)
-        pd.testing.assert_frame_equal(lazy.compute(), expected, rtol=1e-12, check_dtype=False)
+        lazy = model.predict(dd.from_pandas(new, npartitions=2), **filters).compute()
+        pd.testing.assert_frame_equal(lazy, expected.astype(lazy.dtypes), rtol=1e-12)  # Dask has its own type of text.
         pd.testing.assert_frame_equal(model.neighbors(new, 7, **filters), plain.neighbors(new, 7, **filters))
-    with pytest.raises(NearkinError, match="only for new rows"):
-        model.predict()
+        rows = [63, 0, 61, 5]
+        for ours, theirs in zip(*(each.explain(new, rows=rows, **filters) for each in (model, plain)), strict=True):
+            assert str(ours) == str(theirs)
+            assert_frame_equal(ours.to_frame(), theirs.to_frame(), rel_tol=1e-12)
+    assert pd.concat(model.predict(new[at : at + 1]) for at in range(9)).equals(model.predict(new)[:9])
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_intervals_hold_under_filters(known, houses):
+    model = nearkin.fit(dd.from_pandas(known, npartitions=3), "price", ignore="sold", scale="standard")
+    answers = model.predict(new := houses(1000, 1), different="town")
+    assert 0.84 < new["price"].is_between(answers["low"], answers["high"]).mean() < 0.96
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_what_a_model_on_a_cluster_cannot_do(known, tmp_path, caplog):
+    (frame := dd.from_pandas(known, npartitions=3)).to_parquet(tmp_path / "known")
+    model, new = nearkin.fit(tmp_path / "known", "price", scale="standard"), known[:3]
+    assert "1,200 known rows" in repr(model)
+    for refused in (
+        model.predict,
+        lambda: model.predict(tmp_path / "known"),  # Each row would vote for itself.
+        lambda: model.predict({"area": 3}),
+        lambda: model.add(new),
+        lambda: model.save(tmp_path / "model.nearkin"),
+        lambda: pickle.dumps(model),
+        lambda: nearkin.plot.map(model),
+        lambda: nearkin.report(model, path=tmp_path / "report.html"),
+        *(
+            partial(job, model)
+            for job in (nearkin.fit, nearkin.evaluate, nearkin.pairs, nearkin.impute, nearkin.outliers)
+        ),
+    ):
+        with pytest.raises(NearkinError, match=r"on a cluster, so it cannot .* fit on one machine"):
+            refused()
+    for where in (known["age"] < 9, [True] * 600, pl.col("age") < pl.col("age").median()):
+        for method in (model.predict, model.neighbors, model.explain):
+            with pytest.raises(NearkinError, match="settle `where` by itself"):
+                method(new, where=where)
+    nearkin.fit(frame, "price", scale="standard").predict(frame)
+    assert "will vote for itself" in caplog.text
 
 
 @pytest.mark.usefixtures("small_sample")
@@ -157,6 +200,10 @@ def test_command_line(client, known, run, tmp_path):
             here = run(command, table, "new.csv", *flags, *more)
         assert there.stdout == here.stdout
         assert there.stderr == here.stderr if command == "predict" else "a sample of 150" in there.stderr
+    for command, more in [("predict", ["-o", "out.xlsx"]), ("explain", ["--id", "listed", "--max-distance", "1"])]:
+        there = run(command, "known", "new.csv", "-t", "price", *flags, *more, "--cluster", client.scheduler.address)
+    assert there.table["query"].n_unique() == 600
+    assert nearkin.read("out.xlsx", sheet="comparables")["query"].n_unique() == 600
     assert "address" in run("predict", "known", "new.csv", "--cluster", "", code=2).stderr
 
 

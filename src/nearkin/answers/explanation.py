@@ -1,7 +1,7 @@
 """One answer with its evidence: the rows that voted, and each column's share of their distances."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,18 @@ class Explanation(Readable):
     _row: int
     _id: str | None = None
     """The column that names rows."""
+    _numbers: Array | None = None
+    """Where `_known` is only some of the known rows: their rising numbers."""
+
+    def renumbered(self, numbers: Array) -> "Explanation":
+        """For voters that were found among just the known rows with these rising numbers."""
+        return replace(self, votes=self.votes.with_columns(row=numbers[self.votes["row"].to_numpy()]), _numbers=numbers)
+
+    @cached_property
+    def _places(self) -> Array:
+        """Where each voter is in `_known`."""
+        rows = self.votes["row"].to_numpy()
+        return rows if self._numbers is None else np.searchsorted(self._numbers, rows)
 
     @cached_property
     def neighbors(self) -> list[Neighbor]:
@@ -75,7 +87,7 @@ class Explanation(Readable):
         return None if terms is None else self._space.by_feature(terms)[:, [places[name] for name in self._features]]
 
     def _shares(self) -> Array | None:
-        return None if (terms := self._terms(self.votes["row"].to_numpy())) is None else as_shares(terms)
+        return None if (terms := self._terms(self._places)) is None else as_shares(terms)
 
     @property
     def headline(self) -> str:
@@ -93,7 +105,7 @@ class Explanation(Readable):
         yield self.headline
         if self.votes.is_empty():
             return
-        names = self._known.cells[:, [self._id] if self._id else []]
+        names = [self._known.cells[self._id][self._places[:_MOST_LISTED]]] if self._id else []
         weights = self.votes["weight"].to_numpy()
         listed = len(weights)
         if listed > _MOST_LISTED:
@@ -101,27 +113,26 @@ class Explanation(Readable):
         votes, adjusted = self.votes.head(listed), bool(self.votes["adjustment"].to_numpy().any())
         yield Grid(
             f"{counted(len(weights), 'known row')} voted",
-            ["row", *names.columns, self.target, *["adjustment"] * adjusted, "distance", "vote"],
+            ["row", *(cells.name for cells in names), self.target, *["adjustment"] * adjusted, "distance", "vote"],
             [
                 [
                     row + first_row,
-                    *(cells[row] for cells in names),
+                    *(cells[place] for cells in names),
                     target,
                     *[adjustment] * adjusted,
                     distance,
                     percent(weight),
                 ]
-                for row, distance, weight, target, adjustment in votes.iter_rows()
+                for place, (row, distance, weight, target, adjustment) in enumerate(votes.iter_rows())
             ],
             self._tail(self.votes[listed:]),
         )
         compared = votes.head(listed if listed <= 5 else _MOST_COMPARED)
-        terms = self._terms(compared["row"].to_numpy())
+        terms = self._terms(self._places[: len(compared)])
         for place, (row, distance, *_) in enumerate(compared.iter_rows()):
-            title = (
-                f"Row {row + first_row}{''.join(f' ({cells[row]})' for cells in names)}, at distance {figure(distance)}"
-            )
-            yield self._comparison(title, row, None if terms is None else terms[place])
+            name = "".join(f" ({cells[place]})" for cells in names)
+            title = f"Row {row + first_row}{name}, at distance {figure(distance)}"
+            yield self._comparison(title, int(self._places[place]), None if terms is None else terms[place])
         if self.warning:
             yield self.warning
 

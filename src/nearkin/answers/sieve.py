@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search import Neighbors
+from nearkin.search import Neighbors, nearest_of
 from nearkin.space import Array, Metric, Points
-from nearkin.space.base import nearest_of
 
 _SPARE = 8
 _FEW_PAIRS = 2**14  # Measuring this many takes about as long as starting a search.

@@ -62,9 +62,17 @@ class Ballots:
     gaps: Array
     """The trend at the row asked, less that at the group."""
 
+    @property
+    def parts(self) -> list[Array]:
+        return [getattr(self, part.name) for part in fields(self)]
+
+    @classmethod
+    def joined(cls, batches: Sequence["Ballots"]) -> "Ballots":
+        """Batches of one width, as one."""
+        return cls(*map(np.concatenate, zip(*(ballots.parts for ballots in batches), strict=True)))
+
     def take(self, rows: Any = slice(None), groups: int | None = None) -> "Ballots":
-        parts = (getattr(self, part.name) for part in fields(self))
-        return Ballots(*(part[rows] if part.ndim == 1 else part[rows, :groups] for part in parts))
+        return Ballots(*(part[rows] if part.ndim == 1 else part[rows, :groups] for part in self.parts))
 
     def within(self, k: float) -> "Ballots":
         """Without the groups that lie beyond every row's k-th place."""

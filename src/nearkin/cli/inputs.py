@@ -10,7 +10,7 @@ from nearkin import store
 from nearkin.errors import NearkinError
 from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
-from nearkin.model.streaming import Rows, Runner, rows_in
+from nearkin.model.streaming import Rows, rows_in
 from nearkin.options import Options
 from nearkin.search.part import Part
 from nearkin.tables import ReadOptions, Table
@@ -33,8 +33,7 @@ def open_model(known: str, target: str | None, flags: dict[str, Any]) -> Model:
     """Fit KNOWN, or load it. A saved model is fitted again if the flags ask for something that it is not."""
     Part.expect_one_job()
     if (model := saved_model(known, flags["threads"])) is None:
-        model = nearkin.fit(known, target, **flags)
-        return model if isinstance(model, Model) else model.asking  # The rows are on a cluster.
+        return nearkin.fit(known, target, **flags)
     saved, asked = (vars(r.options) | {"target": r.target} for r in (model.request, request_for(model, target, flags)))
     changed = [name for name in saved if saved[name] != asked[name] and name != "threads"]
     if not changed:
@@ -64,15 +63,6 @@ def stream_rows(
     else:
         with rows_in(model, new, _reading(flags, sheet), output) as rows:
             yield model, rows
-
-
-def runner(model: Model, cluster: bool) -> Runner | None:
-    """With --cluster, the workers share out the pieces, unless they share out the known rows."""
-    if not cluster or model.is_sharded:
-        return None
-    from nearkin.model.cluster.mapping import on_workers
-
-    return on_workers
 
 
 def _reading(flags: dict[str, Any], sheet: str | None) -> ReadOptions:

@@ -26,7 +26,7 @@ def predict(
 
     Without NEW, the new rows are those of KNOWN whose target is empty.
     """
-    from nearkin.cli.inputs import open_model, runner, stream_rows
+    from nearkin.cli.inputs import open_model, stream_rows
     from nearkin.cli.output import Output
     from nearkin.model.streaming import predictions, results
 
@@ -38,17 +38,17 @@ def predict(
             _refuse_known(of_known)
         rows = _own_rows(model, of_known or new is not None) if table is None else None
         answer = partial(predictions, output=output, rows=rows, coverage=coverage, **filters)
-        explains = out.has_sheets and not model.is_sharded
-        sheets = _first_comparables(model, table, rows, filters, output) if explains else None
-        out.results(results(model, table, answer, run=runner(model, cluster)), sheets)
+        sheets = _first_comparables(model, table, rows, filters, output) if out.has_sheets else None
+        out.results(results(model, table, answer, cluster=cluster), sheets)
 
 
 @click.command()
 @click.option("--row", type=click.IntRange(min=1), metavar="N", help="Only this row of NEW, or else of KNOWN.")
 @flags.together(flags.known, flags.target, flags.new_rows, known_flag, flags.filters, flags.output, flags.options())
+@flags.cluster
 def explain(
     known: str, target: str | None, new: str | None, typed: Any, new_sheet: str | None, of_known: bool,
-    row: int | None, output: str | None, text: bool, **options: Any,
+    row: int | None, output: str | None, text: bool, cluster: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Show the known rows that voted, and why they are near."""
     import polars as pl
@@ -87,7 +87,7 @@ def explain(
         found = pl.concat((votes(*each) for each in explained), how="vertical_relaxed")
         if (name := model.request.options.id) is not None:
             found = with_names(found, name, asked.shown(output))
-            found = beside(found, model.request.table.shown(output)[name].gather(found["row"]).to_frame())
+            found = beside(found, model.finder.known(found["row"], lambda known: known.shown(output))[:, [name]])
         return counted_from_one(found, "query", "row")
 
     out.report(blocks(), all_votes, _comparables(model, asked, explained, output) if out.has_sheets else None)
@@ -106,14 +106,14 @@ def neighbors(
 
     Without NEW, list each known row's nearest others. With a target, the distance is learned from it.
     """
-    from nearkin.cli.inputs import open_model, runner, stream_rows
+    from nearkin.cli.inputs import open_model, stream_rows
     from nearkin.cli.output import Output
     from nearkin.model.streaming import neighbours, results
 
     out, filters = Output(output, text, (known, new)), flags.take_filters(options)
     with stream_rows(open_model(known, target, options), new, typed, new_sheet, options, output) as (model, table):
         answer = partial(neighbours, output=output, k=k, first_row=1, **filters)
-        out.results(results(model, table, answer, model.finder.wanted(k), runner(model, cluster)))
+        out.results(results(model, table, answer, model.finder.wanted(k), cluster=cluster))
 
 
 def _first_comparables(model: Any, table: Any, rows: Any, filters: dict[str, Any], output: str | None) -> Any:
@@ -138,9 +138,8 @@ def _comparables(model: Any, asked: Any, explained: list[tuple[int, Any]], outpu
     votes = pl.concat(each.votes.select(pl.lit(row, pl.Int64).alias("query"), pl.all()) for row, each in explained)
     votes = votes.drop("target", *["adjustment"] * (model.task == "classify"))
     votes = with_names(votes, model.request.options.id, asked.shown(output))
-    return {
-        "comparables": beside(counted_from_one(votes, "query", "row"), model.request.table.shown(output)[votes["row"]])
-    }
+    cells = model.finder.known(votes["row"], lambda known: known.shown(output))
+    return {"comparables": beside(counted_from_one(votes, "query", "row"), cells)}
 
 
 def _own_rows(model: Any, of_known: bool) -> list[int]:

@@ -1,7 +1,7 @@
 """Rules of voting, tried on held-out rows. One search serves every k and every weighting."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -41,10 +41,7 @@ class Trial:
         by_width: dict[int, list[Ballots]] = {}
         for ballots in batches:
             by_width.setdefault(ballots.distances.shape[1], []).append(ballots)
-        joined = [
-            Ballots(*(np.concatenate([getattr(ballots, part.name) for ballots in alike]) for part in fields(Ballots)))
-            for _, alike in sorted(by_width.items())
-        ]
+        joined = [Ballots.joined(alike) for _, alike in sorted(by_width.items())]
         targets = replace(targets, mass=targets.tempered())
         return cls([(ballots, targets.take(ballots.asked)) for ballots in joined])
 

@@ -1,6 +1,8 @@
-"""What a user can ask of a neighbour besides being near."""
+"""Which rows a user means: those to answer for, and what a neighbour must be besides near."""
 
+import hashlib
 import operator
+import pickle
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +18,7 @@ from nearkin.feedback import collecting, note
 from nearkin.model.request import resolved
 from nearkin.space import Array, Column
 from nearkin.tables import Table, load_table, match_levels
+from nearkin.wording import counted
 
 _COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "<=": operator.le,
@@ -51,6 +54,27 @@ class Filters:
             raise NearkinError(f"There is no filter {name!r}. {suggest(name, cls.__annotations__)}")
         return cls(**keywords)
 
+    @classmethod
+    def taken_from(cls, keywords: dict[str, Any]) -> dict[str, Any]:
+        """Move the filters out of some other keywords."""
+        return {name: keywords.pop(name) for name in cls.__annotations__ if name in keywords}
+
+    @property
+    def key(self) -> object:
+        """The same for equal filters, where they can be compared."""
+        try:
+            return hashlib.sha256(pickle.dumps(self)).digest()
+        except Exception:  # An expression may hold any function.
+            return object()
+
+    @property
+    def is_row_by_row(self) -> bool:
+        """Whether `where` can be settled for some of the known rows, without the others."""
+        return self.where is None or all(
+            each.meta.is_row_separable() if isinstance(each, pl.Expr) else isinstance(each, str | Mapping)
+            for each in _conditions(self.where)
+        )
+
     def sieve(self, known: Table, new: Table | None) -> Sieve:
         """For all the rows of `known`, asked about by those of `new`, or else by themselves."""
         matches = [
@@ -58,8 +82,21 @@ class Filters:
             for names, same in ((self.same, True), (self.different, False))
             for name in named(known, names)
         ]
-        allowed = None if self.where is None else _allowed(self.where, known)
+        allowed = None if self.where is None else _all_of(known, (_allowed(c, known) for c in _conditions(self.where)))
         return Sieve(allowed, matches, np.inf if self.max_distance is None else float(self.max_distance))
+
+
+def numbered(rows: Any, size: int) -> Array:
+    """The rows meant by numbers, a slice or a mask."""
+    wanted = np.arange(size)[rows] if isinstance(rows, slice) else np.array(rows, ndmin=1)
+    if wanted.dtype == bool and wanted.shape == (size,):
+        return np.flatnonzero(wanted)
+    if wanted.ndim > 1 or (len(wanted) and wanted.dtype.kind not in "iu"):
+        raise NearkinError(f"rows must be row numbers, a slice, or {size:,} booleans, not {rows!r:.60}.")
+    wanted = wanted.astype(int)
+    if len(outside := wanted[(wanted < 0) | (wanted >= size)]):
+        raise NearkinError(f"There is no row {outside[0]}: there are {counted(size, 'row')}, counted from 0.")
+    return wanted
 
 
 def named(table: Table, names: Any) -> list[str]:
@@ -81,6 +118,17 @@ def _keys(name: str, known: Table, new: Table | None) -> tuple[Array, Array]:
     return keys, column.codes(new.frame, levels)
 
 
+def _conditions(where: Any) -> list[Any]:
+    """A list holds conditions, unless it is itself a mask."""
+    if isinstance(where, list | tuple) and (not where or any(isinstance(each, Iterable | pl.Expr) for each in where)):
+        return [condition for each in where for condition in _conditions(each)]
+    return [where]
+
+
+def _all_of(table: Table, masks: Iterable[Array]) -> Array:
+    return np.logical_and.reduce([np.ones(len(table), bool), *masks])
+
+
 def _allowed(where: Any, table: Table) -> Array:
     if isinstance(where, str):
         if not (found := _CONDITION.fullmatch(where.strip())):
@@ -89,12 +137,8 @@ def _allowed(where: Any, table: Table) -> Array:
         quoted = len(value) > 1 and value[0] == value[-1] in "'\""
         return _meeting(table, name, sign, [value[1:-1]] if quoted else [value or None])
     if isinstance(where, Mapping):
-        masks = [_meeting(table, name, "=", _several(value)) for name, value in where.items()]
-    elif isinstance(where, list | tuple) and (not where or any(isinstance(each, Iterable | pl.Expr) for each in where)):
-        masks = [_allowed(each, table) for each in where]
-    else:
-        masks = [_mask(where, table)]
-    return np.logical_and.reduce([np.ones(len(table), bool), *masks])
+        return _all_of(table, (_meeting(table, name, "=", _several(value)) for name, value in where.items()))
+    return _mask(where, table)
 
 
 def _mask(where: Any, table: Table) -> Array:

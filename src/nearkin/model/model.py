@@ -1,80 +1,45 @@
 """The public face of a fit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import polars as pl
 
-from nearkin import store, workers
+from nearkin import workers
 from nearkin.answers.explanation import Explanation
 from nearkin.atomic import PathLike, check_writable
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
-from nearkin.model import saving, streaming
+from nearkin.model import saving, sharing, streaming
 from nearkin.model.adding import with_rows
 from nearkin.model.cautions import ShortLists
-from nearkin.model.filters import Filters
+from nearkin.model.filters import Filters, numbered
 from nearkin.model.fitting import Fit, described, fitted
 from nearkin.model.inspection import Inspection
 from nearkin.model.nearest import Finder, beside, with_names
+from nearkin.model.placing import coordinates
 from nearkin.model.polling import Pollster
 from nearkin.model.request import Request, is_path
 from nearkin.options import check_coverage
-from nearkin.search import Index
 from nearkin.space import Array
 from nearkin.tables import ReadOptions, Table
-from nearkin.tables.files import parquet_parts
 from nearkin.threads import usable
 from nearkin.wording import counted, listed
-
-
-def fit(table: Any, target: Any = None, **options: Any) -> "Model":
-    """Work out what "near" means in a table, and how its rows should vote.
-
-    `table` is a path, a pandas, Polars or Arrow frame, a list of dicts, a 2-D array, or a model to fit again.
-    `target` is a column's name or an array; without one the model still finds neighbours. `options` are those of
-    `nearkin.options.Options`, and for a file those of `read`.
-
-    A Dask frame stays on the cluster, as does a folder of Parquet files if a Dask client is connected.
-    """
-    with collecting() as notes:
-        if workers.is_dask(table) or (workers.connected() and is_path(table) and parquet_parts(table)):
-            workers.require_dask()
-            from nearkin.model.cluster.fitting import fit_on_cluster
-
-            return cast(Model, fit_on_cluster(table, target, options, notes))
-        return Model.of(request_for(table, target, options), notes)
 
 
 def request_for(table: Any, target: Any, options: dict[str, Any]) -> Request:
     """A model stands for its own table, target and options, where no others are given."""
     if not isinstance(table, Model):
         return Request.of(table, target, options)
+    table.require_rows("be fitted again, or serve for another job")
     old = table.request
     given = {name: value for name, value in options.items() if value is not None}
     given = vars(old.options) | ({"ignore": None} if "columns" in given else {}) | given
     new = Request.of(old.table, old.target if target is None else target, given)
     return replace(new, from_file=old.from_file, arrays=old.arrays + new.arrays)
-
-
-def load(path: PathLike, *, threads: int | None = None, mapped: bool | None = None) -> Any:
-    """Open a saved `Model` or `Index`. Nothing in the file is run.
-
-    From a large file, the rows stay on disk, as memory maps, unless `mapped` says otherwise.
-    """
-    saved = store.load(path, mapped)
-    if saved.kind == "index":
-        return Index.restore(saved, threads)
-    request, decided, notes = saving.restore(saved, path)
-    return Model(replace(request, options=replace(request.options, threads=threads)), decided, notes)
-
-
-def _take_filters(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: options.pop(name) for name in Filters.__annotations__ if name in options}
 
 
 class Model:
@@ -84,9 +49,6 @@ class Model:
     row without itself. `rows` picks some, by number or mask.
     `filters` are `where`, `same`, `different` and `max_distance`, as in `nearkin.model.filters.Filters`.
     """
-
-    is_sharded = False
-    """Whether its table is only a sample, and the known rows lie on a cluster."""
 
     def __init__(self, request: Request, decided: Fit, notes: list[str], pollster: Pollster | None = None) -> None:
         self.notes = notes
@@ -152,12 +114,12 @@ class Model:
 
         `options` are filters, and those of `read`.
         """
-        answer = partial(streaming.predictions, output=output, coverage=coverage, **_take_filters(options))
+        answer = partial(streaming.predictions, output=output, coverage=coverage, **Filters.taken_from(options))
         streaming.answer_file(self, new, output, options, answer)
 
     def neighbors_file(self, new: PathLike, output: PathLike, k: int | None = None, **options: Any) -> None:
         """Write the nearest known rows of each row of a file of any length, as `predict_file` does its answers."""
-        answer = partial(streaming.neighbours, output=output, k=k, **_take_filters(options))
+        answer = partial(streaming.neighbours, output=output, k=k, **Filters.taken_from(options))
         streaming.answer_file(self, new, output, options, answer, self.finder.wanted(k))
 
     def answers(
@@ -207,9 +169,11 @@ class Model:
         return self._over_partitions(new, method, options, getattr(self, method)(new._meta, **options))
 
     def _over_partitions(self, new: Any, method: str, options: dict[str, Any], meta: Any) -> Any:
-        from nearkin.model.cluster.mapping import over_partitions
+        return sharing.over_partitions(self, new, method, options, meta)
 
-        return over_partitions(self, new, method, options, meta)
+    def shared_out(self, answer: streaming.Answer, tables: Iterable[Table]) -> Iterable[streaming.Result]:
+        """The result for each piece of a file, with the help of the current Dask client's workers."""
+        return sharing.on_workers(answer, self, tables)
 
     def _by_class(self, shares: Any, prefix: str = "") -> dict[str, Any]:
         codes = self.pollster.target.in_label_order(self.request.table)
@@ -221,18 +185,7 @@ class Model:
         return model.pollster.explanations(table, self._numbered(rows, table), Filters.of(filters))
 
     def _numbered(self, rows: Any, table: Table | None) -> Array | None:
-        if rows is None:
-            return None
-        size = len(self.request.table if table is None else table)
-        wanted = np.arange(size)[rows] if isinstance(rows, slice) else np.array(rows, ndmin=1)
-        if wanted.dtype == bool and wanted.shape == (size,):
-            return np.flatnonzero(wanted)
-        if wanted.ndim > 1 or (len(wanted) and wanted.dtype.kind not in "iu"):
-            raise NearkinError(f"rows must be row numbers, a slice, or {size:,} booleans, not {rows!r:.60}.")
-        wanted = wanted.astype(int)
-        if len(outside := wanted[(wanted < 0) | (wanted >= size)]):
-            raise NearkinError(f"There is no row {outside[0]}: there are {counted(size, 'row')}, counted from 0.")
-        return wanted
+        return None if rows is None else numbered(rows, len(self.request.table if table is None else table))
 
     def neighbors(self, new: Any = None, k: int | None = None, **filters: Any) -> Any:
         """The `k` nearest known rows (five unless given): `query`, `rank`, `row`, `distance`, then the row's own."""
@@ -245,13 +198,8 @@ class Model:
     def transform(self, new: Any = None) -> Any:
         """The rows' coordinates, named by column."""
         model, table = self.asked(new, itself=False)
-        space, frame = model.decided.space, (self.request.table if table is None else table).frame
-        vectors = space.encode(frame, usable(self.request.options.threads)).vectors
-        vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
-        places = {name: place for place, name in enumerate(model.columns)}
-        owners, names = zip(*space.coordinates, strict=True)
-        order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
-        return self._give_back(beside(*(pl.DataFrame({names[at]: vectors[:, at]}) for at in order)), new, table)
+        frame, threads = (self.request.table if table is None else table).frame, usable(self.request.options.threads)
+        return self._give_back(beside(*coordinates(model.decided.space, frame, model.columns, threads)), new, table)
 
     def inspect(self) -> Inspection:
         """How each column was read, its importance, and the error against k."""
@@ -259,13 +207,18 @@ class Model:
 
     def add(self, rows: Any, target: Any = None, *, row_weights: Any = None) -> None:
         """Take in more known rows, which are numbered on from the last. The distance and k stay as they are."""
+        self.require_rows("take in more rows")
         more = self.request.new_rows(rows)
         self._become(*with_rows(self.request, self.decided, more, target, row_weights))
 
     def save(self, path: PathLike) -> None:
         """Write the model, which includes its known rows, to a file that `nearkin.load` opens."""
+        self.require_rows("be saved")
         check_writable(path, [self.request.table.name] * self.request.from_file)
         saving.save(path, self.request, self.decided, self.notes)
+
+    def require_rows(self, purpose: str) -> None:
+        """Raise unless all the known rows are in this process, as they are unless they lie on a cluster."""
 
     def asked(
         self, new: Any, reading: ReadOptions | None = None, *, itself: bool = True, from_file: bool = False
@@ -295,8 +248,8 @@ class Model:
         if not (columns := [name for name in self.columns if name in given]):
             raise NearkinError(f"The row gives none of the columns that count: {listed(self.columns)}.")
         note(f"The row gives only {listed(columns)}, so it is answered by a fit on just that.", warn=True)
-        with collecting(mute=True):
-            return fit(self, columns=columns)
+        with collecting(mute=True) as notes:
+            return Model.of(request_for(self, None, {"columns": columns}), notes)
 
     def _give_back(self, result: pl.DataFrame, new: Any, table: Table | None, *, keep_index: bool = True) -> Any:
         if table is None or not (isinstance(new, Table) or hasattr(new, "columns")):
@@ -305,7 +258,7 @@ class Model:
 
     def __repr__(self) -> str:
         aim = f"{self.task} {self.target!r} with k = {self.k}" if self.target else "no target"
-        size = f"{counted(len(self.decided.rows), 'known row')}, {counted(len(self.columns), 'column')}"
+        size = f"{counted(len(self.finder), 'known row')}, {counted(len(self.columns), 'column')}"
         return f"<nearkin.Model: {aim}; {size}; distance {described(self.decided.space)}>"
 
     def _repr_html_(self) -> str:

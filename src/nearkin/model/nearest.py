@@ -13,7 +13,7 @@ from nearkin.model.fitting import Fit
 from nearkin.model.placing import placed
 from nearkin.model.request import Request
 from nearkin.options import count
-from nearkin.search import Index
+from nearkin.search import Index, Neighbors
 from nearkin.spill import kept_like
 from nearkin.tables import Table
 from nearkin.threads import usable
@@ -25,6 +25,9 @@ _USUAL_K = 5
 class Finder:
     def __init__(self, request: Request, fit: Fit) -> None:
         self._request, self._fit, self._threads = request, fit, usable(request.options.threads)
+
+    def __len__(self) -> int:
+        return len(self._fit.rows)
 
     @cached_property
     def rows(self) -> np.ndarray:
@@ -48,22 +51,25 @@ class Finder:
         usual = _USUAL_K if self._request.options.k == "auto" else int(self._request.options.k)
         return usual if available is None else max(1, min(usual, available))
 
+    def search(self, new: Table | None, k: int, filters: Filters) -> Neighbors:
+        """The places that filters leave over are at an endless distance."""
+        table, space = self._request.table, self._fit.space
+        sieve = filters.sieve(table, new).among(self.rows)
+        points = space.encode((table if new is None else new).frame, self._threads)
+        distances, found = sieve.nearest(self.index, space.metric, points, k)
+        return Neighbors(distances, self.rows[found])
+
     def nearest(self, new: Table | None, k: int | None, filters: Filters | None = None) -> pl.DataFrame:
         """`query`, `rank` (from 1), `row` and `distance`. Filters may leave a query fewer than `k` rows, or none."""
-        k = self.wanted(k, available := len(self.rows) - (new is None))
-        table, space = self._request.table, self._fit.space
-        sieve = (filters or Filters()).sieve(table, new).among(self.rows)
-        if k > available and not sieve:
+        k = self.wanted(k, available := len(self) - (new is None))
+        if k > available and not filters:
             raise NearkinError(f"k is {k}, but a row has only {counted(available, 'known row')} to be near.")
-        frame = (table if new is None else new).frame
-        queries = np.arange(len(frame))
-        points, width = space.encode(frame, self._threads), min(k + (new is None), len(self.rows))
-        distances, found = sieve.nearest(self.index, space.metric, points, width)
-        found, listed = self.rows[found], np.isfinite(distances)
+        distances, found = self.search(new, min(k + (new is None), len(self)), filters or Filters())
+        queries, listed = np.arange(len(found)), np.isfinite(distances)
         if new is None:
             listed &= found != queries[:, None]
         ranks = np.cumsum(listed, axis=1)
-        note_short(ranks[:, -1], k)
+        _note_short(ranks[:, -1], k)
         listed &= ranks <= k
         asked = np.repeat(queries, listed.sum(axis=1))
         return pl.DataFrame(
@@ -71,7 +77,7 @@ class Finder:
         )
 
 
-def note_short(found: np.ndarray, k: int) -> None:
+def _note_short(found: np.ndarray, k: int) -> None:
     """Tell of the rows that `found` fewer than `k` neighbours."""
 
     def wording(rows: np.ndarray) -> str:

@@ -1,4 +1,4 @@
-"""The known rows' places in a space: in memory, or for a mapped model on disk."""
+"""Rows' places in a space: as named columns for a user, or for the search, in memory or on disk."""
 
 import numpy as np
 import polars as pl
@@ -7,6 +7,16 @@ from nearkin.space import Array, Points, Space
 from nearkin.spill import is_mapped, on_disk
 
 _VALUES_AT_ONCE = 2**22
+
+
+def coordinates(space: Space, frame: pl.DataFrame, columns: list[str], threads: int) -> list[pl.DataFrame]:
+    """Each coordinate under its name, in the order of `columns`, and then the shared ones."""
+    vectors = space.encode(frame, threads).vectors
+    vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
+    places = {name: place for place, name in enumerate(columns)}
+    owners, names = zip(*space.coordinates, strict=True)
+    order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
+    return [pl.DataFrame({names[at]: vectors[:, at]}) for at in order]
 
 
 def placed(space: Space, frame: pl.DataFrame, rows: Array, threads: int) -> Points:

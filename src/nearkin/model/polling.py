@@ -1,20 +1,21 @@
 """Putting rows to the vote: new rows, or known rows without themselves."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
-from nearkin.answers import Ballots, Rule, Vote, Voters
+from nearkin.answers import Ballots, Rule, Trust, Vote, Voters
 from nearkin.answers.explanation import Explanation
 from nearkin.answers.sieve import Sieve
 from nearkin.answers.voters import TIE
 from nearkin.errors import NearkinError
-from nearkin.feedback import note_total, progress
+from nearkin.feedback import collecting, note_total, progress
 from nearkin.learn import Known
+from nearkin.learn.trials import Trial
+from nearkin.model.explaining import explanations
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.placing import placed
@@ -26,6 +27,8 @@ from nearkin.threads import usable
 from nearkin.wording import counted
 
 _ROWS_AT_ONCE = 65_536
+_ASKED_TO_CALIBRATE = 2000
+_MOST_CALIBRATIONS = 256
 
 
 class Poll(NamedTuple):
@@ -59,6 +62,7 @@ class Pollster:
         assert fit.choice is not None
         self._request, self._fit, self.target, self.choice = request, fit, fit.target, fit.choice
         self._threads, self._voters = usable(request.options.threads), voters
+        self._trusts: dict[object, Trust] = {}
 
     @cached_property
     def _known(self) -> Known:
@@ -122,6 +126,34 @@ class Pollster:
             if len(selves := selves[np.isin(known[selves], wanted)]):
                 yield fold_space, known[selves], selves
 
+    def trust(self, filters: Filters | None) -> Trust:
+        """Filters leave other voters, with other errors, so intervals are calibrated again under the same filters."""
+        rule, trust = self.choice.rule, self.choice.trust
+        if not filters or not len(trust.misses):
+            return trust
+        if (found := self._trusts.get(key := filters.key)) is None:
+            with collecting(mute=True):
+                found = replace(self.held_out(rule.k, filters).trust(rule), far=trust.far)
+            self._trusts = dict([*self._trusts.items(), (key, found)][-_MOST_CALIBRATIONS:])
+        return found
+
+    def held_out(self, k: int, filters: Filters) -> Trial:
+        """Some known rows, each put to the others. Where enough were not learned from, they need no fold's space."""
+        known, learned = self._known, self.choice.learned_rows
+        distinct = len(known) if known.twins is None else int(known.twins.max()) + 1
+        first = learned if distinct - learned >= _ASKED_TO_CALIBRATE else 0
+        places = np.unique(np.linspace(first, distinct - 1, _ASKED_TO_CALIBRATE).astype(int))
+        places = places[np.argsort(known.rows[places])]
+        batches = self.ballots(None, rows := known.rows[places], k, filters)
+        return Trial.of(
+            (replace(ballots, asked=np.searchsorted(rows, asked)) for asked, ballots, _, _ in batches),
+            known.targets.take(places),
+        )
+
+    def explanations(self, new: Table | None, only: Array | None, filters: Filters) -> list[Explanation]:
+        asked, polls = self._request.table if new is None else new, self.polls(new, only, filters=filters)
+        return explanations(self._request, self._fit, asked, only, polls, self.trust(filters))
+
     def answers(
         self,
         new: Table | None,
@@ -135,62 +167,13 @@ class Pollster:
         confidence, low, high = np.full((3, rows), np.nan)
         values, unusual = np.full(rows, -1 if classes else np.nan), np.ones(rows, bool)
         tallies = np.full((rows, classes if shares else 0), np.nan)
+        trust = self.trust(filters)
         for asked, vote, _, _ in self.polls(new, only, filters=filters):
-            values[asked], unusual[asked] = vote.answers, self.choice.trust.unusual(vote)
+            values[asked], unusual[asked] = vote.answers, trust.unusual(vote)
             if classes:
                 confidence[asked], tallies[asked] = vote.confidence, vote.shares[:, : tallies.shape[1]]
             else:
-                low[asked], high[asked] = self.choice.trust.interval(vote, coverage or self._request.options.coverage)
+                low[asked], high[asked] = trust.interval(vote, coverage or self._request.options.coverage)
         return Answers(
             *(part if only is None else part[only] for part in (values, confidence, low, high, unusual, tallies))
         )
-
-    def explanations(self, new: Table | None, only: Array | None, filters: Filters | None = None) -> list[Explanation]:
-        table, explanations = self._request.table, {}
-        labels = self.target.labels(table)
-        about = partial(
-            Explanation,
-            target=self.target.name,
-            warning=self._fit.warning,
-            _known=table,
-            _asked=table if new is None else new,
-            _id=self._request.options.id,
-        )
-        for asked, vote, voters, space in self.polls(new, only, filters=filters):
-            unusual = self.choice.trust.unusual(vote)
-            if not vote.classes:
-                low, high = self.choice.trust.interval(vote, self._request.options.coverage)
-            for place, row in enumerate(asked.tolist()):
-                members, distances, weights, gaps = voters.members(vote.ballots, place, vote.weights[place])
-                rows = self._fit.rows[members]
-                voted, adjust = voters.targets.values[members], 0 if vote.classes else vote.adjust[place]
-                targets = voted if vote.classes else self.target.column.numbers(table.frame[rows, [self.target.name]])
-                votes = pl.DataFrame(
-                    {
-                        "row": rows,
-                        "distance": distances,
-                        "weight": weights,
-                        "target": labels[targets] if vote.classes else targets,
-                        "adjustment": adjust * gaps + (voted - targets) + 0.0,
-                    }
-                )
-                explanations[row] = about(
-                    labels[int(vote.winners[place])] if vote.classes else float(vote.means[place]),
-                    float(vote.confidence[place]) if vote.classes else None,
-                    None if vote.classes else (float(low[place]), float(high[place])),
-                    bool(unusual[place]),
-                    votes.sort("distance", "row"),
-                    _space=space,
-                    _row=row,
-                )
-        kind = labels.dtype if len(labels) else pl.Float64
-        types = {
-            "row": pl.Int64,
-            "distance": pl.Float64,
-            "weight": pl.Float64,
-            "target": kind,
-            "adjustment": pl.Float64,
-        }
-        nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=self._fit.space)
-        wanted = range(len(table if new is None else new)) if only is None else only.tolist()
-        return [explanations.get(row) or nobody(_row=row) for row in wanted]

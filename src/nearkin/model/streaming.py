@@ -1,6 +1,6 @@
 """Answers for a file of new rows, a piece at a time and in order, so that its length costs no memory."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -34,7 +34,6 @@ class Result(NamedTuple):
 
 
 Answer = Callable[["Model", Table | None], Result]
-Runner = Callable[[Answer, "Model", Iterable[Table]], Iterable[Result]]
 
 
 def predictions(
@@ -77,11 +76,7 @@ def rows_in(model: "Model", path: PathLike, reading: ReadOptions, output: PathLi
                 yield rows
 
 
-def _one_by_one(answer: Answer, model: "Model", tables: Iterable[Table]) -> Iterable[Result]:
-    return (answer(model, table) for table in tables)
-
-
-def results(model: "Model", rows: Rows, answer: Answer, lines: int = 1, run: Runner | None = None) -> Iterator[Result]:
+def results(model: "Model", rows: Rows, answer: Answer, lines: int = 1, *, cluster: bool = False) -> Iterator[Result]:
     """`lines` is how many known rows the result lists for each row asked."""
     if not isinstance(rows, Pieces):
         yield answer(model, rows)
@@ -95,7 +90,7 @@ def results(model: "Model", rows: Rows, answer: Answer, lines: int = 1, run: Run
                 yield replace(table.take(slice(start, start + step)), first=table.first + start)
 
     with progress("Answering", len(rows)) as advance:
-        for result in (run or _one_by_one)(answer, model, tables()):
+        for result in model.shared_out(answer, tables()) if cluster else (answer(model, table) for table in tables()):
             yield result
             advance(result.asked)
 

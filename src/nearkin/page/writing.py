@@ -36,7 +36,9 @@ def report(table: Any, target: Any = None, new: Any = None, path: PathLike = "re
 
 def model_for(table: Any, target: Any, options: dict[str, Any]) -> Model:
     """A model is fitted again only if something else is asked of it."""
-    return table if isinstance(table, Model) and target is None and not options else fit(table, target, **options)
+    model = table if isinstance(table, Model) and target is None and not options else fit(table, target, **options)
+    model.require_rows("make a report")
+    return model
 
 
 def check_page(path: PathLike, inputs: list[Any]) -> None:

@@ -12,5 +12,6 @@ exact      the one function of each metric. Routes only decide which rows it nee
 from nearkin.search.closest import Pairs
 from nearkin.search.identical import identical_rows
 from nearkin.search.index import Index, Neighbors, distance
+from nearkin.search.merging import nearest_of
 
-__all__ = ["Index", "Neighbors", "Pairs", "distance", "identical_rows"]
+__all__ = ["Index", "Neighbors", "Pairs", "distance", "identical_rows", "nearest_of"]

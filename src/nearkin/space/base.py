@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
-from nearkin.search import Index, Neighbors
+from nearkin.search import Index
 from nearkin.space.columns import Array as Array
 from nearkin.space.columns import Column, joint_name, places_among
 
@@ -118,13 +118,6 @@ class Space(ABC):
             return {}
         shares = as_shares(terms.sum(axis=0, keepdims=True))[0]
         return {self.columns[place]: float(shares[place]) for place in np.argsort(-shares, kind="stable")}
-
-
-def nearest_of(k: int, *found: Neighbors) -> Neighbors:
-    """The results of searches among different rows, as one."""
-    distances, rows = (np.hstack(parts) for parts in zip(*found, strict=True))
-    order = np.lexsort((rows, distances))[:, :k]
-    return Neighbors(np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1))
 
 
 def as_shares(terms: Array) -> Array:

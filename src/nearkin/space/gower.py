@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 
 from nearkin.jit import kernel
-from nearkin.search import Index, Neighbors
-from nearkin.space.base import Metric, nearest_of
+from nearkin.search import Index, Neighbors, nearest_of
+from nearkin.space.base import Metric
 from nearkin.space.columns import Array, Column
 from nearkin.space.parts import Block, Scaled
 from nearkin.threads import in_threads

@@ -2,21 +2,20 @@
 
 from dataclasses import replace
 from itertools import accumulate
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import polars as pl
 
 from nearkin import workers
-from nearkin.answers import Targets
-from nearkin.answers.merging import merged
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 from nearkin.learn.judge import ASKED_TO_TUNE, Judge
-from nearkin.learn.trials import Trial
 from nearkin.learn.wild import wild
 from nearkin.model.adding import with_rows
-from nearkin.model.cluster.model import Asking, ClusterModel, Shards
+from nearkin.model.cluster.asking import ClusterPollster, Shards
+from nearkin.model.cluster.model import ClusterModel
 from nearkin.model.cluster.shard import Shard, joined, rows_of, typed, without_rows
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit, fitted
@@ -31,7 +30,7 @@ SAMPLE_ROWS = 200_000
 _MOST_ROWS = 5_000_000  # In a shard. Few and large ones prune best, but each must be able to move.
 
 
-def fit_on_cluster(source: Any, target: Any, options: dict[str, Any], notes: list[str]) -> Model | ClusterModel:
+def fit_on_cluster(source: Any, target: Any, options: dict[str, Any], notes: list[str]) -> Model:
     """`source` is a Dask frame, or a folder of Parquet files that the workers see at the same path."""
     client = workers.current_client()
     _check(target, Options.split(options)[0])
@@ -51,9 +50,12 @@ def fit_on_cluster(source: Any, target: Any, options: dict[str, Any], notes: lis
     request = Request.of(gathered(sample), target, options)
     request, fit = _covering(client, parts, request, fitted(request)[0])
     shards = _shards(client, parts, lengths, request, fit)
-    if fit.choice:
-        fit = _tuned(shards, request, fit, gathered(probes), probes)
-    return ClusterModel(Asking(request, fit, notes, shards), shards.voters)
+    pollster = None
+    if fit.target:
+        pollster = _tuned(shards, request, fit, gathered(probes), probes)
+        fit = replace(fit, choice=pollster.choice)
+    name = source._name if workers.is_dask(source) else str(Path(source).expanduser().absolute())
+    return ClusterModel(request, fit, notes, pollster, shards, name)
 
 
 def _check(target: Any, options: Options) -> None:
@@ -125,27 +127,21 @@ def _shards(client: Any, parts: list[Any], lengths: Array, request: Request, fit
     return Shards(client, futures, sum(workers.ask(client, Shard.count, zip(futures))))
 
 
-def _tuned(shards: Shards, request: Request, fit: Fit, probes: Any, rows: Array) -> Fit:
+def _tuned(shards: Shards, request: Request, fit: Fit, probes: Any, rows: Array) -> ClusterPollster:
     """More rows lie closer together. So k, the weights and the intervals are chosen again, from rows that were not
     in the sample, each asked of all the others."""
-    assert fit.target is not None
     assert fit.choice is not None
     known, old = fit.known(request), fit.choice.rule
     judge = Judge(known if known.targets.classes else known.within(old.lowest, old.highest), request.options, 1)
     table, voters = typed(probes, request)
     voters = np.sort(np.random.default_rng(0).permutation(voters)[: judge.asked(ASKED_TO_TUNE)])
+    held = table.take(voters), rows[voters]
+    pollster = ClusterPollster(request, fit, shards, *held)
     if not len(voters):
-        return fit
-    classes, table = len(fit.target.examples), table.take(voters)
-    column, ones = fit.target.column, np.ones(len(table))
-    values = (
-        column.codes(table.frame, fit.target.levels(request.table))
-        if classes
-        else column.numbers(table.frame).clip(old.lowest, old.highest)
-    )
-    slips = shards.ask(Shard.slips, table, judge.ks[-1], Filters(), rows[voters])
-    trial = Trial.of(merged(slips, classes), Targets(values, classes, ones, ones))
+        return pollster
+    trial = pollster.held_out(judge.ks[-1], Filters())
     best, curve = judge.tune(trial)
     note(f"Among all {counted(shards.voters, 'known row')}: k = {best.rule.k}, with {best.rule.weights} weights.")
     errors = [[score.rule.k, score.error] for score in curve]
-    return replace(fit, choice=replace(fit.choice, rule=best.rule, trust=trial.trust(best.rule), curve=errors))
+    choice = replace(fit.choice, rule=best.rule, trust=trial.trust(best.rule), curve=errors)
+    return ClusterPollster(request, replace(fit, choice=choice), shards, *held)

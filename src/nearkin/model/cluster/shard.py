@@ -6,13 +6,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from nearkin.answers.merging import Slips
+from nearkin.answers import Ballots
+from nearkin.answers.merging import singly
 from nearkin.feedback import collecting
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.nearest import Finder
 from nearkin.model.polling import Pollster
 from nearkin.model.request import Request
+from nearkin.search import Neighbors
 from nearkin.space import Array
 from nearkin.tables import Table, concat, load_table
 
@@ -52,15 +54,19 @@ def without_rows(request: Request, fit: Fit) -> tuple[Request, Fit]:
     )
 
 
+def holding(request: Request, fit: Fit, table: Table, rows: Array) -> tuple[Request, Fit]:
+    """A model `without_rows`, with these `rows` of a table as its known ones."""
+    target = fit.target and replace(fit.target, examples=fit.target.examples + len(table))
+    return replace(request, table=concat(table, request.table)), replace(fit, rows=rows, target=target)
+
+
 class Shard:
     """Rows are numbered as in the whole table, where this shard's begin at `first`."""
 
     def __init__(self, first: int, request: Request, fit: Fit, *parts: Any) -> None:
         table, rows = typed(joined(list(parts)), request)
         self.first, self.length, self.voters = first, len(table), len(rows)
-        target = fit.target and replace(fit.target, examples=fit.target.examples + len(table))
-        self._request = replace(request, table=concat(table, request.table))
-        self._fit = replace(fit, rows=rows, target=target)
+        self._request, self._fit = holding(request, fit, table, rows)
         self._open()
 
     def _open(self) -> None:
@@ -70,28 +76,36 @@ class Shard:
     def count(self) -> int:
         return self.voters
 
-    def slips(self, new: Table, k: int, filters: Filters, selves: Array | None = None) -> list[Slips]:
-        """`selves` says which known row each new one is. It does not vote for itself."""
+    def ballots(self, new: Table, k: int, filters: Filters, selves: Array | None = None) -> list[Ballots]:
+        """`selves` says which known row each new one is, in rising order. It does not vote for itself."""
         if not (self._pollster and self.voters):
             return []
         places = np.full(len(new), -1) if selves is None else selves - self.first
         is_own = (places >= 0) & (places < self.length)
         with collecting(mute=True):
             batches = self._pollster.ballots(new, np.flatnonzero(~is_own), k, filters)
-            found = [Slips.of(rows, ballots, k) for rows, ballots, _, _ in batches]
+            sent = [singly(replace(ballots, asked=rows), k) for rows, ballots, _, _ in batches]
             if is_own.any() and self.voters > 1:
-                batches, before = self._pollster.ballots(None, places[is_own], k, filters), int(is_own.argmax())
-                found += [
-                    Slips.of(before + np.searchsorted(places[is_own], rows), ballots, k)
-                    for rows, ballots, _, _ in batches
-                ]
-        return found
+                batches = self._pollster.ballots(None, places[is_own], k, filters)
+                sent += [singly(replace(each, asked=places.searchsorted(rows)), k) for rows, each, _, _ in batches]
+        return sent
 
-    def nearest(self, new: Table, k: int, filters: Filters) -> pl.DataFrame | None:
+    def candidates(self, new: Table, k: int, filters: Filters) -> Array:
+        """The rows that are within the k-th place here for any of the new ones."""
+        found = [np.zeros(0, np.int64)]
+        if self._pollster and self.voters:
+            with collecting(mute=True):
+                for _, ballots, voters, _ in self._pollster.ballots(new, np.arange(len(new)), k, filters):
+                    admitted = ballots.admitted(k, self._pollster.choice.rule.ties)
+                    found += [voters.members(ballots, row, own)[0] for row, own in enumerate(admitted)]
+        return self._fit.rows[np.unique(np.concatenate(found))] + self.first
+
+    def search(self, new: Table, k: int, filters: Filters) -> Neighbors:
         if not self.voters:
-            return None
+            return Neighbors(np.zeros((len(new), 0)), np.zeros((len(new), 0), np.int64))
         with collecting(mute=True):
-            return self._finder.nearest(new, min(k, self.voters), filters).with_columns(pl.col("row") + self.first)
+            distances, rows = self._finder.search(new, min(k, self.voters), filters)
+        return Neighbors(distances, rows + self.first)
 
     def known(self, rows: Array) -> Table:
         """Those of these rows that it has."""

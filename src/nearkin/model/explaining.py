@@ -1,0 +1,49 @@
+"""Votes, laid out voter by voter as explanations."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import polars as pl
+
+from nearkin.answers import Trust
+from nearkin.answers.explanation import Explanation
+from nearkin.model.fitting import Fit
+from nearkin.model.request import Request
+from nearkin.space import Array
+from nearkin.tables import Table
+
+if TYPE_CHECKING:
+    from nearkin.model.polling import Poll
+
+
+def explanations(
+    request: Request, fit: Fit, asked: Table, only: Array | None, polls: Iterable["Poll"], trust: Trust
+) -> list[Explanation]:
+    """One for each row of `asked`, or `only` for some. A row that is in no poll has no voter."""
+    assert fit.target is not None
+    table, target, found = request.table, fit.target, {}
+    labels = target.labels(table)
+    types: dict[str, Any] = {"row": pl.Int64, "distance": pl.Float64, "weight": pl.Float64}
+    types |= {"target": labels.dtype if len(labels) else pl.Float64, "adjustment": pl.Float64}
+    about = partial(
+        Explanation, target=target.name, warning=fit.warning, _known=table, _asked=asked, _id=request.options.id
+    )
+    for rows, vote, voters, space in polls:
+        unusual = trust.unusual(vote)
+        if not vote.classes:
+            low, high = trust.interval(vote, request.options.coverage)
+        for place, row in enumerate(rows.tolist()):
+            members, distances, weights, gaps = voters.members(vote.ballots, place, vote.weights[place])
+            known, voted = fit.rows[members], voters.targets.values[members]
+            if vote.classes:
+                targets, adjustments = labels[voted], 0.0 * weights
+                answer: tuple[Any, Any, Any] = labels[int(vote.winners[place])], float(vote.confidence[place]), None
+            else:
+                targets = pl.Series(target.column.numbers(table.frame[target.name][known].to_frame()))
+                adjustments = vote.adjust[place] * gaps + (voted - targets.to_numpy()) + 0.0
+                answer = float(vote.means[place]), None, (float(low[place]), float(high[place]))
+            votes = pl.DataFrame(dict(zip(types, (known, distances, weights, targets, adjustments), strict=True)))
+            found[row] = about(*answer, bool(unusual[place]), votes.sort("distance", "row"), _space=space, _row=row)
+    nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=fit.space)
+    return [found.get(row) or nobody(_row=row) for row in (range(len(asked)) if only is None else only.tolist())]
