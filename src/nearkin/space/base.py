@@ -11,6 +11,9 @@ from nearkin.errors import NearkinError
 from nearkin.search import Index
 from nearkin.space.columns import Array as Array
 from nearkin.space.columns import Column, joint_name, places_among
+from nearkin.threads import single_blas
+
+_NO_SPREAD = 1e-11  # Of a standardised direction's variance; less is rounding.
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Metric:
 
     def index(self, vectors: Any, threads: int) -> Index:
         options: dict[str, Any] = {} if self.p is None else {"p": self.p}
+        if self.name in ("mahalanobis", "seuclidean") and not options:
+            options = _spread(_dense(vectors), full=self.name == "mahalanobis")
         return Index(vectors, self.name, threads=threads, **options)
 
     def check(self) -> None:
@@ -118,6 +123,20 @@ class Space(ABC):
             return {}
         shares = as_shares(terms.sum(axis=0, keepdims=True))[0]
         return {self.columns[place]: float(shares[place]) for place in np.argsort(-shares, kind="stable")}
+
+
+def _spread(vectors: Array, *, full: bool) -> dict[str, Array]:
+    """SciPy's V or VI. A table's coordinates need not vary freely: a category's always sum to 1. In a direction where
+    no known rows differ, the spread counts as 1, which changes no distance between them."""
+    centred, degrees = vectors - vectors.mean(axis=0, dtype=np.float64), max(1, len(vectors) - 1)
+    variances = np.where(np.ptp(vectors, axis=0) > 0, (centred**2).sum(axis=0) / degrees, 1)
+    if not full:
+        return {"V": variances}
+    centred /= (deviations := np.sqrt(variances))
+    with single_blas():
+        spreads, directions = np.linalg.eigh(centred.T @ centred / degrees)
+        whitening = directions / np.sqrt(np.where(spreads > _NO_SPREAD, spreads, 1)) / deviations[:, None]
+        return {"VI": whitening @ whitening.T}
 
 
 def as_shares(terms: Array) -> Array:
