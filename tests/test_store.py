@@ -73,7 +73,7 @@ def test_a_cut_anywhere_is_a_cut(path):
 
 def test_a_newer_format_asks_for_an_upgrade(path, monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr(store, "FORMAT", 2)
+        later.setattr(store, "FORMAT", store.FORMAT + 1)
         store.save(path, "model", {}, {})
     with pytest.raises(NearkinError, match=r"newer nearkin.*format 2"):
         store.load(path)

@@ -8,7 +8,7 @@ from typing import Any, Self
 from nearkin.errors import NearkinError, suggest
 from nearkin.read_options import ReadOptions, option
 
-KINDS = ("number", "category", "date", "text", "latitude", "longitude", "id")
+KINDS = ("number", "category", "date", "time", "text", "latitude", "longitude", "id")
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from safetensors.numpy import save_file
 from nearkin.atomic import PathLike, replacing
 from nearkin.errors import NearkinError
 
-FORMAT = 1
+FORMAT = 2
 ENDING = ".nearkin"
 
 _MAPPED_FROM = {"index": 256 << 20, "model": 64 << 20}  # Bytes. A model at work takes many times its file.

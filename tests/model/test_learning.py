@@ -155,10 +155,10 @@ def test_confidence_is_calibrated():
 @pytest.mark.parametrize("classes", [0, 3])
 def test_the_gradient_is_that_of_the_loss(houses, classes):
     rng, frame = np.random.default_rng(0), houses(60)
+    frame = frame.with_columns(at=pl.Series(rng.integers(86_400, size=60) * 10**9).cast(pl.Time))
     town = Column("town", "category")
-    layout = starts(
-        [Column("age", "number"), town, Column("area", "number")], frame, {"town": town.levels(frame)}, "range"
-    )
+    columns = [Column("age", "number"), town, Column("at", "time", seam=0), Column("area", "number")]
+    layout = starts(columns, frame, {"town": town.levels(frame)}, "range")
     places = locate([start.axis for start in layout], frame)
     network = Network(layout, classes, occupancy(layout, places), rng)
     values = rng.integers(classes, size=60) if classes else rng.normal(size=60).astype(np.float32)

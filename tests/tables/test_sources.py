@@ -35,7 +35,7 @@ def test_excel_values_arrive_exactly(loaded):
         (0.1234567890123, "98765", date(2023, 3, 4), datetime(2023, 2, 2), False, "None", 2.345, 2.0),
     ]
     assert loaded(workbook(data=[["Title"], [], list("abcdefgh"), *rows])).frame.rows() == rows
-    assert loaded(workbook(data=[["at", "n"], [time(3, 4), 1]])).frame.rows() == [("03:04:00", 1)]
+    assert loaded(workbook(data=[["at", "n"], [time(3, 4), 1]])).frame.rows() == [(time(3, 4), 1)]
 
 
 def test_a_late_word_in_an_excel_column_is_reported(loaded, caplog):

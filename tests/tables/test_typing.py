@@ -1,7 +1,7 @@
 """What a column's cells are read as."""
 
 import math
-from datetime import date, datetime
+from datetime import date, datetime, time
 
 import polars as pl
 import pytest
@@ -73,12 +73,37 @@ def test_numbers(column, cells, values):
         ["1.2.10", "1.3.11"],
         ["2010-11", "2011-12"],
         ["10²", "10³"],
-        ["18:00", "19:30"],
+        ["16:9", "4:3", "16:10"],
+        ["9:30-10:30", "11:00-12:00"],
+        ["9:30", "late", "early"],
         ["May", "June"],
     ],
 )
 def test_text_stays_as_it_is(column, cells):
     assert column(cells) == cells
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (
+            ["9:30", "21:05:07", "00:00:01.5", "", "-"],
+            [time(9, 30), time(21, 5, 7), time(0, 0, 1, 500_000), None, None],
+        ),
+        (
+            ["9:30 AM", "12:15 am", "12:15\u202fPM", "9pm", "9.45 p.m."],
+            [time(9, 30), time(0, 15), time(12, 15), time(21), time(21, 45)],
+        ),
+        (
+            ["9h30", "10:15 Uhr", "24:00", "noon", "00:30+01:00"],
+            [time(9, 30), time(10, 15), time(0), time(12), time(23, 30)],
+        ),
+        (["45:12", "1:02:03", "3:05", "-0:30", ""], [2712, 3723, 185, -30, None]),
+        (["59:59.5", "100:00"], [3599.5, 6000]),
+    ],
+)
+def test_times_of_day_and_lengths_of_time(column, cells, values):
+    assert column(cells) == values
 
 
 def test_a_late_fraction_counts(column):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import time
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ import polars as pl
 from nearkin.search import distance as between
 from nearkin.space import Array, Space
 from nearkin.space.base import as_shares
+from nearkin.space.columns import hours
 from nearkin.tables import Table
 from nearkin.wording import Grid, Readable, counted, figure, percent
 
@@ -176,4 +178,6 @@ def _difference(ours: Any, theirs: Any) -> Any:
         return "same" if ours == theirs else "differs"
     if isinstance(ours, int | float):
         return ours - theirs
+    if isinstance(ours, time):  # The short way round.
+        return f"{figure((np.diff(hours(pl.Series([theirs, ours]))).item() + 12) % 24 - 12)} hours"
     return f"{figure((pl.Series([ours]).dt.epoch('s') - pl.Series([theirs]).dt.epoch('s'))[0] / 86_400)} days"

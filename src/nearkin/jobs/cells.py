@@ -12,8 +12,9 @@ from nearkin.jobs.donors import Gifts
 from nearkin.space import Array, Column
 from nearkin.space.columns import MICROSECONDS_A_DAY
 from nearkin.tables import Format, Table
+from nearkin.tables.clock import spell_span
 from nearkin.tables.frames import to_callers
-from nearkin.tables.spellings import is_gap
+from nearkin.tables.spellings import is_gap, says_nothing
 from nearkin.tables.values import as_text, kind_of, plain_values, spell
 
 _DIGITS = r"[-+(\u2212]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?\)?"
@@ -68,7 +69,9 @@ class Patch:
 
     def _spelled(self, cells: pl.Series, form: Format) -> pl.Series:
         example = next((cell for cell in cells if not is_gap(cell) and re.search(r"\d", cell)), "")
-        if self.values.dtype.is_temporal():
+        if "clock" in form or "clock" in self.known.formats[self.name]:
+            return pl.Series(list(map(spell_span, self.values)))
+        if self.values.dtype in (pl.Date, pl.Datetime):
             found = _DAY_FIRST_OR_SECOND.match(example)
             order = {"dmy": ["%d", "%m", "%Y"], "mdy": ["%m", "%d", "%Y"]}.get(form.get("order", ""))
             day = found[1].join(order) if found and order else "%Y-%m-%d"
@@ -87,10 +90,10 @@ class Patch:
 
 
 def is_stray(table: Table, name: str, rows: Array) -> Array:
-    """Which of these gaps hold something, such as "<5", that could not be read, and must not be lost."""
+    """Which of these gaps hold something, such as "<5" or "none", that could not be read, and must not be lost."""
     if not table.formats[name].get("strays"):
         return np.zeros(len(rows), bool)
-    return np.array([not is_gap(cell) for cell in as_text(table.cells[name][rows])], bool)
+    return np.array([says_nothing(cell) or not is_gap(cell) for cell in as_text(table.cells[name][rows])], bool)
 
 
 def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch], cells: pl.DataFrame) -> Any:
@@ -167,7 +170,7 @@ def _in_type(values: pl.Series, dtype: Any) -> pl.Series:
         )
     if dtype == pl.Duration:
         return (values * 1e6).round().cast(pl.Int64).cast(pl.Duration("us")).cast(dtype)
-    if dtype == pl.Time:
+    if dtype == pl.Time and values.dtype == pl.String:
         return values.str.to_time()
     if dtype in (pl.Categorical, pl.Enum):
         values = as_text(values)

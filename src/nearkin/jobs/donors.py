@@ -184,8 +184,11 @@ def _middle(values: Array) -> float:
 
 
 def _are_codes(column: Column, frame: pl.DataFrame, values: Array) -> bool:
-    """Whether nothing may lie between the values: ordered levels, booleans, or a few numbers that repeat."""
-    if column.kind in ("ordered", "boolean"):
+    """Whether nothing may lie between the values: ordered levels, booleans, or a few numbers that repeat.
+
+    Nor between times of day, whose mean can be on the wrong side of the clock.
+    """
+    if column.kind in ("ordered", "boolean", "time"):
         return True
     distinct = len(np.unique(values))
     digits = frame[column.name].dtype.is_integer() and np.abs(values).max() < 10

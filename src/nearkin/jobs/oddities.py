@@ -10,11 +10,12 @@ import polars as pl
 from nearkin.answers import Rule, Targets, Vote, Voters
 from nearkin.errors import NearkinError
 from nearkin.feedback import note, progress
+from nearkin.jobs.cells import is_stray
 from nearkin.jobs.reasons import largest
 from nearkin.jobs.setting import Placed, Setting, tables_for
 from nearkin.model.nearest import beside
 from nearkin.model.request import Request
-from nearkin.space import Array, Points
+from nearkin.space import Array, Column, Points
 from nearkin.space.base import as_shares
 from nearkin.tables import Table
 from nearkin.wording import counted, figure
@@ -23,6 +24,7 @@ _USUAL_K = 10
 _LOCAL = 0.75  # The neighbours' own part in what is usual.
 _CROWD = 20  # A row with this many copies is not odd, however far it lies from the rest.
 _ODD = 1.5  # Scores above this get a reason, and no lower one is flagged unasked.
+_BREAK = 2
 
 
 def outliers(table: Any, new: Any = None, *, threshold: float | None = None, target: Any = None, **options: Any) -> Any:
@@ -52,17 +54,53 @@ def scored(
     crowd = _Crowd(setting, replace(request.options, k=k or "auto").k)
     limit = crowd.threshold if threshold is None else float(threshold)
     if asked is None:
-        rows, near, scores, back = crowd.known, crowd.near, crowd.scores, crowd.place
+        rows, near, scores, back, breaks = crowd.known, crowd.near, crowd.scores, crowd.place, {}
     else:
         asked.require(setting.space.columns)
         rows = Placed(asked.frame, setting.space.encode(asked.frame, setting.threads))
         near, back = crowd.around(rows.points), np.arange(len(asked))
-        scores = crowd.score(near)
+        scores, breaks = crowd.score(near), _broken_constants(setting, asked)
+    # There is no spread to measure such a break by, so each counts for a fixed multiple of what it takes to be flagged.
+    extra = {name: broken * (_BREAK * crowd.threshold) ** 2 for name, broken in breaks.items()}
+    plain, scores = scores, np.sqrt(scores**2 + sum(extra.values())) if extra else scores
     odd = np.flatnonzero(scores > min(_ODD, limit))
-    reasons = pl.repeat(None, len(scores), dtype=pl.String, eager=True).scatter(odd, crowd.reasons(rows, near, odd))
+    terms = {name: share * plain[odd] ** 2 for name, share in crowd.shares(rows, near, odd).items()}
+    terms |= {name: term[odd] + terms.get(name, 0) for name, term in extra.items()}
+    reasons = pl.repeat(None, len(scores), dtype=pl.String, eager=True)
+    if terms:
+        reasons.scatter(odd, largest(as_shares(np.column_stack([*terms.values()])), list(terms), 3))
     found = pl.DataFrame({"score": scores, "outlier": scores > limit, "reason": reasons})[back]
     note(f"Flagged {counted(int(found['outlier'].sum()), 'row')} with a score above {figure(limit, 3)}.")
     return request, request.table if asked is None else asked, found
+
+
+def _broken_constants(setting: Setting, new: Table) -> dict[str, Array]:
+    """For each column with just one value among the known rows, the new rows that have another, if any do."""
+    request, breaks = setting.request, {}
+    known, options = request.table, request.options
+    aside = {name for name, kind in (options.kinds or {}).items() if kind == "id"}
+    aside |= {name for name, weight in (options.column_weights or {}).items() if not weight}
+    aside |= set(setting.space.columns if request.scale == "none" else ())  # Their own units measure a break.
+    for name in (name for name in request.eligible if name in new.formats and name not in aside):
+        usual, cells = known.frame[name].drop_nulls(), new.frame[name]
+        if not len(usual) or len(known) < 2 or usual.min() != usual.max():
+            continue
+        new.require([name])
+        if usual.dtype.is_float() or cells.dtype.is_float():  # In single precision, 0.1 is another number.
+            other = ~np.isclose(cells.cast(pl.Float64).to_numpy(), usual[0], rtol=1e-7, atol=0)
+        elif usual.dtype == pl.String:
+            other = Column(name, "category").codes(new.frame, [usual[0]]) > 0
+        else:
+            other = (cells != usual[:1]).fill_null(False).to_numpy()
+        other, gaps = other & cells.is_not_null().to_numpy(), np.flatnonzero(cells.is_null())
+        other[gaps] = is_stray(new, name, gaps)
+        if other.any():
+            breaks[name] = other
+            note(
+                f"Every known row has {str(usual[0])!r} in {name!r}, so {counted(int(other.sum()), 'new row')} with "
+                "another value will stand out. If that means nothing, leave it out with --ignore (ignore=)."
+            )
+    return breaks
 
 
 @dataclass(frozen=True)
@@ -127,13 +165,13 @@ class _Crowd:
         middle, high = np.quantile(self.scores, [0.5, 0.9], method="lower")
         return float(max(_ODD, high + 3 * (high - middle)))
 
-    def reasons(self, rows: Placed, near: _Near, odd: Array) -> pl.Series:
-        """The columns with the largest shares of the distances to the neighbours."""
+    def shares(self, rows: Placed, near: _Near, odd: Array) -> dict[str, Array]:
+        """Each column's share of the distances to the neighbours, where the metric has shares."""
         place = np.full(len(near.reach), -1)
         place[odd] = np.arange(len(odd))
         own = np.flatnonzero(place[near.owners] >= 0)
         terms = self.setting.terms(rows, near.owners[own], self.known, near.neighbors[own])
         if terms is None:
-            return pl.repeat(None, len(odd), dtype=pl.String, eager=True)
+            return {}
         totals = [np.bincount(place[near.owners[own]], near.weights[own] * term, len(odd)) for term in terms.T]
-        return largest(as_shares(np.column_stack(totals)), list(self.setting.space.features), 3)
+        return dict(zip(self.setting.space.features, as_shares(np.column_stack(totals)).T, strict=True))

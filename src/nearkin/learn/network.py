@@ -69,12 +69,15 @@ class Network:
         self._emphasis = np.array([start.emphasis for start in starts], f32)
         self._start, self.free = np.zeros((2, slots, self.widths.max()), f32)
         self.on_line, self.pace = np.zeros((slots, 1), f32), np.ones((slots, 1), f32)
+        self._dials: list[tuple[slice, Array]] = []  # Their slots, and how far round each is.
         for start, first, end, width in zip(starts, self.firsts, self.firsts[1:], self.widths, strict=False):
             self._start[first:end, :width], self.free[first:end, :width] = start.points, 1
             if isinstance(start.axis, Knots):
                 self.on_line[first : end - 1] = 1
                 self.free[[first, first + 1, end - 2]] = 0  # No rise to the first real knot, or past the last.
                 self.pace[first : end - 1] = np.sqrt(8 / max(end - first - 3, 8))  # Many small rises add up.
+                if start.axis.column.kind == "time":
+                    self._dials.append((slice(first, end - 1), np.pad(np.linspace(0, 1, end - first - 3), 1, "edge")))
         self._occupancy = occupancy[:, None].astype(f32) * self.on_line
 
         inputs, outputs = self.widths.sum(), SHARED + (self.classes or 1)
@@ -99,12 +102,16 @@ class Network:
         bends = self.numbers.bends
         line = np.cumsum(bends * self.on_line, axis=0)
         line -= line[self.firsts[self._column_of_slot]]
+        for slots, turn in self._dials:  # Once round, a dial must be back where it began.
+            line[slots] -= turn[:, None] * line[slots][-1]
         line -= self._column_sums(line * self._occupancy)
         return self._start + np.where(self.on_line, line, bends)
 
     def _bends_gradient(self, by_table: Array) -> Array:
         line = by_table * self.on_line
         line -= self._column_sums(line) * self._occupancy
+        for slots, turn in self._dials:
+            line[slots][[0, -1]] += np.outer([1, -1], turn @ line[slots])
         return np.where(self.on_line, np.cumsum(line[::-1], axis=0)[::-1], by_table) * self.free
 
     def _factors(self) -> tuple[Array, Array]:

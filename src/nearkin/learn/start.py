@@ -8,10 +8,11 @@ import polars as pl
 
 from nearkin.learn.wild import reined
 from nearkin.space import Array, Column
-from nearkin.space.columns import Level
+from nearkin.space.columns import HOURS_A_DAY, Level, on_dial
 from nearkin.space.slots import MOST_LEVELS, Axis, Knots, Levels, rounded
 
 _MOST_SEGMENTS = 32
+_DIAL_SEGMENTS = 8
 _LEVEL_COORDINATES = 6
 _WIDE = 100  # Columns. Past this a number gets one coordinate, not two, or each step would take too long.
 _GRAIN = 2**-10  # Descent would magnify the last bits, which depend on units.
@@ -55,6 +56,8 @@ def _number(column: Column, seen: Array, rows: int, wide: bool, emphasis: float)
     segments, knots = int(np.clip(0.4 * np.sqrt(rows), 6, _MOST_SEGMENTS)), distinct
     if len(distinct) > segments + 1:
         knots = np.union1d(_evenly(seen, segments), _evenly(distinct, 4))
+    if column.kind == "time":
+        return _time(column, seen, knots, emphasis)
     mean, deviation = seen.mean(), seen.std()
     z = (knots - mean) / deviation
     ranks = (np.searchsorted(seen, knots, "left") + np.searchsorted(seen, knots, "right")) / 2
@@ -72,6 +75,16 @@ def _number(column: Column, seen: Array, rows: int, wide: bool, emphasis: float)
     points[-1, 1] = plain[-1, 1] = 1
     axis = Knots(column, np.r_[knots[0] - deviation, knots, knots[-1] + deviation])
     return Start(axis, rounded(points[:, : 1 + bends], _GRAIN), rounded(plain, _GRAIN), emphasis)
+
+
+def _time(column: Column, seen: Array, knots: Array, emphasis: float) -> Start:
+    """The knots go once round a dial, from the seam to the seam, so the line's two ends start at one point."""
+    knots = np.union1d(knots, column.seam + np.linspace(0, HOURS_A_DAY, _DIAL_SEGMENTS + 1))
+    at_rows, points = on_dial(seen), np.zeros((len(knots) + 3, 3))
+    points[:-1, :2] = (on_dial(np.pad(knots, 1, "edge")).T - at_rows.mean(axis=1)) / np.sqrt(at_rows.var(axis=1).sum())
+    points[-1, 2] = 1
+    points = rounded(points, _GRAIN)
+    return Start(Knots(column, np.r_[knots[0] - 1, knots, knots[-1] + 1]), points, points, emphasis)
 
 
 def _evenly(values: Array, segments: int) -> Array:

@@ -10,8 +10,10 @@ from nearkin.errors import NearkinError
 from nearkin.model.arrays import as_column, with_column
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
+from nearkin.model.target import Target
 from nearkin.space import Array
 from nearkin.tables import Table, concat, load_table
+from nearkin.tables.values import as_text
 
 
 def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights: Any) -> tuple[Request, Fit]:
@@ -25,6 +27,8 @@ def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights:
                 raise NearkinError(f"This model was fitted without {what}, so added rows cannot have any.")
             more = with_column(more, as_column(more, values, what), name)
     more = load_table(more, formats=request.table.formats)
+    if fit.target and fit.target.task == "classify" and fit.target.name in more.formats:
+        request, more = _past_two_classes(request, fit.target, more)
     more.require([*fit.space.columns, *filter(None, [request.target])])
     if not len(more):
         return request, fit
@@ -47,6 +51,22 @@ def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights:
         rule = replace(rule, lowest=min(rule.lowest, values.min()), highest=max(rule.highest, values.max()))
     fold_spaces = [space.widened(frame) for space in fit.choice.fold_spaces]
     return request, replace(fit, target=goal, choice=replace(fit.choice, rule=rule, fold_spaces=fold_spaces))
+
+
+def _past_two_classes(request: Request, goal: Target, more: Table) -> tuple[Request, Table]:
+    """A target of yes and no was read as booleans. With a third class it is text, in its classes' usual spellings."""
+    known, name = request.table, goal.name
+    if known.formats[name]["kind"] != "boolean" or "strays" not in more.formats[name]:
+        return request, more
+    spellings = dict(zip(known.frame[name][goal.examples], as_text(goal.labels(known)), strict=True))
+
+    def as_words(table: Table) -> Table:
+        cells = as_text(table.cells[name])
+        words = table.frame[name].replace_strict(spellings, default=cells, return_dtype=pl.String)
+        typed = load_table(words.to_frame(), types={name: "text"})
+        return with_column(table, replace(typed, cells=cells.to_frame()), name)
+
+    return replace(request, table=as_words(known)), as_words(more)
 
 
 def _with_known(fit: Fit, added: Array) -> Fit:

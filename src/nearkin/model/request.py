@@ -17,7 +17,7 @@ from nearkin.space import Array, Column, choose_columns
 from nearkin.tables import ReadOptions, Table, load_table
 from nearkin.wording import counted, listed
 
-_TYPES = {"number": "number", "date": "date", "latitude": "number", "longitude": "number"}
+_TYPES = {"number": "number", "date": "date", "time": "time", "latitude": "number", "longitude": "number"}
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,9 @@ class Request:
         }
         if options.id is not None:
             found["id"] = table.resolve(options.id)
-        levelled = [name for name, kind in found.get("kinds", {}).items() if kind == "category"]
+        kinds = found.get("kinds", {})
+        levelled = [name for name, kind in kinds.items() if kind == "category"]
+        levelled += [name for name in kinds if table.formats[name]["kind"] == "time" and kinds[name] != "time"]
         table = _as_typed(table, [*levelled, *([target] if target and options.task == "classify" else [])])
         arrays = [name for name in table.formats if name not in own]
         return cls(table, target, replace(options, row_weights=weights, **found), is_path(source), arrays)
@@ -121,14 +123,20 @@ class Request:
             raise NearkinError(f"balance evens out classes, but {self.target!r} is taken as an amount. See --task.")
         return column
 
+    @property
+    def eligible(self) -> list[str]:
+        """The columns that the options let count."""
+        options = self.options
+        aside = {self.target, options.row_weights, options.id, *self.arrays, *(options.ignore or ())}
+        wanted = set(self.table.formats if options.columns is None else options.columns) - aside
+        return [name for name in self.table.frame.columns if name in wanted]
+
     def columns(self, rows: Array, *, text: bool = True) -> tuple[list[Column], dict[str, str]]:
         """The columns that count, and why the others do not. With `text`, text counts where there is no target."""
         table, options, kinds = self.table, self.options, self.options.kinds or {}
         if self.target in (options.columns or ()):
             raise NearkinError(f"The target {self.target!r} cannot also be one of the columns that count.")
-        aside = {self.target, options.row_weights, options.id, *self.arrays, *(options.ignore or ())}
-        wanted = set(table.formats if options.columns is None else options.columns) - aside
-        names = [name for name in table.frame.columns if name in wanted]
+        names = self.eligible
         table.require(name for name in names if kinds.get(name, "number") in list(_TYPES))
         columns, left_out = choose_columns(
             table.frame[:, names] if len(rows) == len(table) else table.frame[rows, names],
@@ -162,6 +170,8 @@ def _as_typed(table: Table, levelled: list[str]) -> Table:
     def has_lost(name: str) -> bool:
         typed = table.frame[name]
         merged = typed.dtype.is_float() and (typed != typed.floor()).any()
+        if typed.dtype == pl.Time:  # Its levels are as they were typed: 9:30, not 09:30:00.
+            return True
         return "strays" in table.formats[name] or (merged and table.cells[name].n_unique() > typed.n_unique())
 
     texts = dict.fromkeys(filter(has_lost, levelled), "text")

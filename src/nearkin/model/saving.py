@@ -22,12 +22,12 @@ from nearkin.space import Array, Column, FixedSpace, LearnedSpace, Metric
 from nearkin.space.gower import Gower, Ranged
 from nearkin.space.learned import Link
 from nearkin.space.parts import OneHot, Scaled
-from nearkin.space.places import Kilometres, Partner, Place
+from nearkin.space.places import Dial, Kilometres, Partner, Place
 from nearkin.space.slots import Knots, Levels
 from nearkin.space.text import Grams
 from nearkin.tables import Table, from_bytes, to_bytes
 
-_PARTS = (Scaled, OneHot, Grams, Place, Partner, Ranged, Knots, Levels, Link)
+_PARTS = (Scaled, OneHot, Grams, Place, Partner, Dial, Ranged, Knots, Levels, Link)
 _SPACES = (Column, Metric, Kilometres, Gower, FixedSpace, LearnedSpace, *_PARTS)
 _RECORDS = {record.__name__: record for record in (Request, Options, Fit, Target, Choice, Rule, Trust, *_SPACES)}
 

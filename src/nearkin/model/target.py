@@ -11,6 +11,8 @@ from nearkin.space import Array, Column
 from nearkin.space.columns import Level, spelled
 from nearkin.tables import Table
 
+_MOST_CODES = 20
+
 
 @dataclass(frozen=True)
 class Target:
@@ -30,7 +32,7 @@ class Target:
     def labels(self, table: Table) -> pl.Series:
         """In the user's own spelling and type. A file's cells are all text, so plain numbers come as read."""
         form = table.formats[self.name]
-        as_read = self.from_file and form["kind"] in ("number", "text") and "unit" not in form
+        as_read = self.from_file and form["kind"] in ("number", "text") and not form.keys() & {"unit", "clock"}
         return (table.frame if as_read else table.cells)[self.name][self.examples]
 
     def levels(self, table: Table) -> list[Level]:
@@ -61,7 +63,12 @@ class Target:
 
 def target_column(cells: pl.Series, task: str, where: str) -> Column:
     amounts = cells.dtype.is_numeric() or cells.dtype == pl.Boolean
-    if not amounts and (task == "regress" or (task == "auto" and cells.dtype.is_temporal())):
+    if cells.dtype == pl.Time and (task == "regress" or (task == "auto" and cells.n_unique() > _MOST_CODES)):
+        raise NearkinError(
+            f"The target {cells.name!r} in {where} was read as times of day. To predict it as a length of time, give "
+            f'--kinds {cells.name}=number (kinds=); for classes, --task classify (task="classify").'
+        )
+    if not amounts and (task == "regress" or (task == "auto" and cells.dtype in (pl.Date, pl.Datetime))):
         raise NearkinError(
             f"The target {cells.name!r} in {where} holds {str(cells[0])!r}, which is not a number. "
             'To take its values as classes, use --task classify (task="classify").'
@@ -72,6 +79,6 @@ def target_column(cells: pl.Series, task: str, where: str) -> Column:
 
 def _look_like_codes(cells: pl.Series) -> bool:
     values = cells.unique().cast(pl.Float64).to_numpy()
-    if len(values) > 20 or not np.isfinite(values).all() or (values != np.floor(values)).any():
+    if len(values) > _MOST_CODES or not np.isfinite(values).all() or (values != np.floor(values)).any():
         return False
     return len(values) <= 2 or (np.ptp(values) + 1 <= 1.5 * len(values) and len(cells) >= 5 * len(values))

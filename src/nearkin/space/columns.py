@@ -15,6 +15,7 @@ from nearkin.tables import match_levels
 Array = NDArray[Any]
 Level = str | None  # A blank is a level of its own.
 MICROSECONDS_A_DAY = 86_400e6
+HOURS_A_DAY = 24
 DEGREES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
@@ -22,16 +23,16 @@ DEGREES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 class Column:
     name: str
     kind: str
-    """`category`, `text`, or one on a line: `number`, `boolean`, `date`, `ordered`, `latitude` or `longitude`."""
+    """`category`, `text`, or one on a line: `number`, `boolean`, `date`, `time`, `ordered`, or in degrees."""
     order: Sequence[str] = ()
     """The levels of an ordered column, lowest first."""
     weight: float = 1.0
     """The user's emphasis, which multiplies the column's differences."""
     seam: float = -180.0
-    """Where a longitude's circle is cut to lay it on a line: in the widest stretch that no known row is in."""
+    """Where a longitude's or a time's circle is cut to lay it on a line: in the widest stretch with no known row."""
 
     def numbers(self, frame: pl.DataFrame) -> Array:
-        """The cells' places on the line, NaN for a gap: dates in days, ordered levels from 0."""
+        """The cells' places on the line, NaN for a gap: dates in days, times in hours, ordered levels from 0."""
         cells = frame[self.name]
         if self.kind == "ordered":
             codes = self.codes(frame, [*self.order, None])
@@ -42,6 +43,8 @@ class Column:
                     + suggest(stray, self.order)
                 )
             return np.where(codes < len(self.order), codes, np.nan)
+        if cells.dtype == pl.Time:
+            return self._past_seam(hours(cells), HOURS_A_DAY) if self.kind == "time" else hours(cells)
         if cells.dtype.is_temporal():
             return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
         numbers = cells.cast(pl.Float64).to_numpy()
@@ -61,7 +64,10 @@ class Column:
                 f"Column {self.name!r} holds {wrong[0]:g}, but a {self.kind} lies between {lowest} and {highest} "
                 f"degrees. Correct it, or give --kinds {self.name}=number (kinds=)."
             )
-        return numbers if self.kind == "latitude" else numbers - 360 * np.floor((numbers - self.seam) / 360)
+        return numbers if self.kind == "latitude" else self._past_seam(numbers, 360)
+
+    def _past_seam(self, numbers: Array, turn: int) -> Array:
+        return numbers - turn * np.floor((numbers - self.seam) / turn)
 
     def levels(self, frame: pl.DataFrame) -> list[Level]:
         """The levels present, sorted."""
@@ -85,6 +91,16 @@ class Column:
             return np.zeros(len(cells), np.int64)
         codes = look_up(cells)
         return look_up(match_levels(cells, named)) if (codes == len(levels)).any() else codes
+
+
+def hours(times: pl.Series) -> Array:
+    return times.to_physical().cast(pl.Float64).to_numpy() / 3.6e12
+
+
+def on_dial(hours: Array) -> Array:
+    """Axes x rows, on a circle a day round, so that times close together are their difference in hours apart."""
+    radius = HOURS_A_DAY / (2 * np.pi)
+    return radius * np.stack([np.cos(hours / radius), np.sin(hours / radius)])
 
 
 def spelled(cells: pl.Series) -> pl.Series:

@@ -12,13 +12,13 @@ from nearkin.space.columns import Column, places_among
 from nearkin.space.gower import Gower, Ranged
 from nearkin.space.parts import Block, OneHot
 from nearkin.space.parts import Scaled as Scaled
-from nearkin.space.places import Kilometres, Partner, Place
+from nearkin.space.places import Dial, Kilometres, Partner, Place
 from nearkin.space.text import Grams, text_width
 from nearkin.threads import in_threads
 
 _MOST_DENSE_LEVELS = 500  # In all. Past this, vectors are sparse, so memory does not grow with rows x levels.
 
-Part = Scaled | OneHot | Grams | Place | Partner | Ranged
+Part = Scaled | OneHot | Grams | Place | Partner | Dial | Ranged
 
 
 @dataclass(frozen=True)
@@ -46,6 +46,8 @@ class FixedSpace(Space):
                 return OneHot(column, column.levels(frame))
             if column.kind == "text":
                 return Grams.fit(column, frame, width)
+            if column.kind == "time":
+                return Dial.fit(column, frame, scale, copies)
             if column.kind == "latitude":
                 return Place.fit(column, places[column.name], frame, scale, copies)
             return Partner(column) if column.kind == "longitude" else Scaled.fit(column, frame, scale, copies)

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
-from nearkin.space.columns import DEGREES, Column, places_among, spelled, stem
+from nearkin.space.columns import DEGREES, HOURS_A_DAY, Array, Column, hours, places_among, spelled, stem
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "code", "idx"}
 _NUMBERED = {"account", "customer", "order", "invoice", "serial", "row", "case", "part", "policy", "ticket", "phone"}
@@ -98,9 +98,12 @@ def _column(cells: pl.Series, kind: Any, weight: float) -> Column:
     if kind == "text":
         return Column(name, "text", weight=weight)
     if kind in DEGREES:
-        return Column(name, kind, weight=weight, seam=_seam(cells) if kind == "longitude" else -180.0)
+        seam = _seam(cells.cast(pl.Float64).to_numpy(), 360) if kind == "longitude" else -180.0
+        return Column(name, kind, weight=weight, seam=seam)
     if kind == "category" or dtype == pl.String:
         return Column(name, "category", weight=weight)
+    if dtype == pl.Time:
+        return Column(name, "time", weight=weight, seam=_seam(hours(cells), HOURS_A_DAY))
     if isinstance(dtype, pl.Enum):
         return Column(name, "ordered", dtype.categories.to_list(), weight)
     return Column(name, "date" if dtype.is_temporal() else "boolean" if dtype == pl.Boolean else "number", (), weight)
@@ -118,15 +121,15 @@ def _places(frame: pl.DataFrame, kinds: Mapping[str, Any], weights: Mapping[str,
     return {name: kind for pair in by_stem.values() if len(pair) == 2 for kind, name in pair.items()}
 
 
-def _seam(longitudes: pl.Series) -> float:
-    """The middle of the widest empty stretch, moved by whole turns to just below the least longitude."""
-    values = longitudes.drop_nulls().cast(pl.Float64).to_numpy()
+def _seam(values: Array, turn: int) -> float:
+    """The middle of the widest empty stretch, moved by whole turns to just below the least value."""
+    values = values[~np.isnan(values)]
     if not len(values) or not np.isfinite(values).all():
         return -180.0
-    around = np.unique(values % 360)
-    stretches = np.diff(around, append=around[0] + 360)
+    around = np.unique(values % turn)
+    stretches = np.diff(around, append=around[0] + turn)
     seam = around[stretches.argmax()] + stretches.max() / 2
-    return float(seam - 360 * np.ceil((seam - values.min()) / 360))
+    return float(seam - turn * np.ceil((seam - values.min()) / turn))
 
 
 def _is_text(cells: pl.Series, named: bool, textbook: bool) -> bool:

@@ -1,63 +1,99 @@
-"""A latitude and a longitude as one point on the globe, where the date line and the poles are like anywhere else."""
+"""Quantities that go round. A place is a point on the globe, where the date line and the poles are like anywhere else.
+A time of day is a point on a dial, where midnight is."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
 
 from nearkin.space.base import Metric, Points
-from nearkin.space.columns import Array, Column, joint_name
+from nearkin.space.columns import Array, Column, hours, joint_name, on_dial
 from nearkin.space.parts import Block, Scaled
 
 _RADIUS = 6371.0088  # Kilometres; the mean.
 
 
 @dataclass(frozen=True)
-class Place:
-    """Three coordinates in kilometres, over one unit. A gap lies at the known rows' centre, one deviation off."""
+class _Round(ABC):
+    """Several coordinates over one unit. A gap lies at the known rows' centre, one deviation off."""
 
     column: Column
-    """The latitude, which owns the coordinates."""
-    longitude: Column
     centre: Sequence[float]
     unit: float
     deviation: float
     has_gaps: bool
 
-    @classmethod
-    def fit(cls, latitude: Column, longitude: Column, frame: pl.DataFrame, scale: str, copies: Array | None) -> "Place":
-        axes = pl.DataFrame(_on_globe(latitude, longitude, frame).T, list("xyz"), orient="row").fill_nan(None)
+    @staticmethod
+    def _sizes(points: Array, scale: str, copies: Array | None) -> tuple[list[float], float, float, bool]:
+        axes = pl.DataFrame(points.T, orient="row").fill_nan(None)
         fits = [Scaled.fit(Column(name, "number"), axes, scale, copies) for name in axes.columns]
         varying = [fit for fit in fits if axes[fit.column.name].drop_nulls().n_unique() > 1]
         unit, deviation = (
             float(np.linalg.norm([getattr(fit, size) for fit in varying])) or 1 for size in ("unit", "deviation")
         )
-        latitude = replace(latitude, weight=longitude.weight) if latitude.weight == 1 else latitude
-        centre = [fit.typical for fit in fits]
-        return cls(latitude, longitude, centre, 1 if scale == "none" else unit, deviation, fits[0].has_gaps)
+        return [fit.typical for fit in fits], 1 if scale == "none" else unit, deviation, fits[0].has_gaps
+
+    @abstractmethod
+    def _points(self, frame: pl.DataFrame) -> Array:
+        """Axes x rows; NaN for a gap."""
+
+    @property
+    def _name(self) -> str:
+        return self.column.name
 
     @property
     def names(self) -> list[str]:
-        name = joint_name(self.column.name, self.longitude.name)
-        return [*(f"{name} [{axis}]" for axis in "xyz"), *[f"{name} is missing"] * self.has_gaps]
+        axes = (f"{self._name} [{axis}]" for axis in "xyz"[: len(self.centre)])
+        return [*axes, *[f"{self._name} is missing"] * self.has_gaps]
 
     @property
     def gap(self) -> int | None:
-        return 3 if self.has_gaps else None
+        return len(self.centre) if self.has_gaps else None
 
     def encode(self, frame: pl.DataFrame) -> Block:
-        axes, size = _on_globe(self.column, self.longitude, frame), self.column.weight / self.unit
+        axes, size = self._points(frame), self.column.weight / self.unit
         gaps = np.isnan(axes[0])
         axes, step = np.where(gaps, 0, axes - np.array(self.centre)[:, None]) * size, gaps * (self.deviation * size)
         if self.has_gaps:
-            return Block([slice(3), 3], [axes, step])
-        return Block([slice(3)], [axes], step if gaps.any() else None)
+            return Block([slice(len(axes)), len(axes)], [axes, step])
+        return Block([slice(len(axes))], [axes], step if gaps.any() else None)
 
-    def widened(self, frame: pl.DataFrame) -> "Place":
-        gaps = frame[self.column.name].has_nulls() or frame[self.longitude.name].has_nulls()
-        return replace(self, has_gaps=self.has_gaps or gaps)
+    def widened(self, frame: pl.DataFrame) -> Self:
+        return replace(self, has_gaps=self.has_gaps or bool(np.isnan(self._points(frame)[0]).any()))
+
+
+@dataclass(frozen=True)
+class Dial(_Round):
+    """Two coordinates in hours."""
+
+    @classmethod
+    def fit(cls, column: Column, frame: pl.DataFrame, scale: str, copies: Array | None) -> "Dial":
+        return cls(column, *cls._sizes(on_dial(hours(frame[column.name])), scale, copies))
+
+    def _points(self, frame: pl.DataFrame) -> Array:
+        return on_dial(hours(frame[self.column.name]))
+
+
+@dataclass(frozen=True)
+class Place(_Round):
+    """Three coordinates in kilometres, which the latitude owns."""
+
+    longitude: Column
+
+    @classmethod
+    def fit(cls, latitude: Column, longitude: Column, frame: pl.DataFrame, scale: str, copies: Array | None) -> "Place":
+        owner = replace(latitude, weight=longitude.weight) if latitude.weight == 1 else latitude
+        return cls(owner, *cls._sizes(_on_globe(latitude, longitude, frame), scale, copies), longitude)
+
+    def _points(self, frame: pl.DataFrame) -> Array:
+        return _on_globe(self.column, self.longitude, frame)
+
+    @property
+    def _name(self) -> str:
+        return joint_name(self.column.name, self.longitude.name)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -17,8 +17,9 @@ import polars as pl
 from nearkin.feedback import collecting, note, note_first, note_total
 from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import dates, levels, limits, numbers
+from nearkin.tables.clock import Clock, read_clock
 from nearkin.tables.grid import Source
-from nearkin.tables.spellings import is_gap, looks_like_date, looks_like_number, quoted
+from nearkin.tables.spellings import is_gap, looks_like_date, looks_like_number, looks_like_time, quoted, says_nothing
 from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
 
 Typed = tuple[pl.Series, Format]
@@ -43,6 +44,11 @@ class Column:
     def where(self) -> str:
         return f"column {self.cells.name!r} of {self.source.name}"
 
+    @cached_property
+    def sample(self) -> set[str]:
+        filled = self.cells.drop_nulls() if self.cells.has_nulls() else self.cells
+        return set(filled.gather_every(len(filled) // 200 + 1).to_list())
+
     def anywhere(self, sign: str, here: object) -> bool:
         """Whether a sign shows in these cells or, if they are a piece of a file, in any."""
         census = self.source.census
@@ -66,7 +72,12 @@ def type_columns(
             is_marked = source.decimal and series.dtype.is_numeric()
             typed[name] = series, kind_of(series) | ({"decimal": source.decimal} if is_marked else {})
 
-    candidates = [name for name, column in columns.items() if _may_be(column, "number")]
+    clocks = {
+        name: clock
+        for name, column in columns.items()
+        if _may_be_clock(column) and _is_clock(column, clock := read_clock(column.cells))
+    }
+    candidates = [name for name, column in columns.items() if name not in clocks and _may_be(column, "number")]
     surveyed = numbers.survey([columns[name].cells for name in candidates], source.census)
     surveys = dict(zip(candidates, surveyed, strict=True))
     del surveyed
@@ -74,13 +85,14 @@ def type_columns(
     readings = {
         name: found
         for name, column in columns.items()
-        if name not in surveys and _may_be(column, "date")
+        if name not in surveys and name not in clocks and _may_be(column, "date")
         if _is_date(column, found := dates.read_dates(column.cells, surely=column.kind == "date"))
     }
     if census := source.census:
         readings = {name: replace(found, tally=census.whole(name, found.tally)) for name, found in readings.items()}
         for name, column in columns.items():
             kind = "number" if name in surveys else "date" if name in readings else "text"
+            kind = _clock_kind(column, clocks[name]) if name in clocks else kind
             column.anywhere(kind, kind != "text" or not all(map(is_gap, column.spellings())))
     mark = options.decimal or _unanimous([source.decimal, *(found.mark for found in surveys.values())])
     order = _unanimous(found.best_orders()[0] for found in readings.values() if len(found.best_orders()) == 1)
@@ -88,7 +100,7 @@ def type_columns(
 
     if values.height > _LONG:
         with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-            for name in columns.keys() - surveys.keys() - readings.keys():
+            for name in columns.keys() - surveys.keys() - readings.keys() - clocks.keys():
                 pool.submit(columns[name].spellings)
     for name, column in columns.items():
         # Columns that the known table lacks are only carried along, so their oddities are no concern.
@@ -97,6 +109,8 @@ def type_columns(
                 typed[name] = _as_numbers(column, surveys.pop(name), mark)
             elif name in readings:
                 typed[name] = _as_dates(column, readings.pop(name), options.date_order, order)
+            elif name in clocks:
+                typed[name] = _as_clock(column, clocks.pop(name))
             else:
                 typed[name] = _as_words(column, uses_na)
                 _note_mostly_numbers(column, rejected.get(name))
@@ -119,9 +133,15 @@ def _may_be(column: Column, kind: str) -> bool:
     looks_right = looks_like_number if kind == "number" else looks_like_date
     if (first := column.cells[0]) is not None and looks_right(first):
         return True
-    filled = column.cells.drop_nulls() if column.cells.has_nulls() else column.cells
-    sample = {*(filled[np.arange(0, len(filled), len(filled) // 200 + 1)] if len(filled) > 200 else filled).to_list()}
-    return any(map(looks_right, sample)) or (len(filled) >= 200 and all(map(is_gap, sample)))
+    return any(map(looks_right, column.sample)) or (column.cells.count() >= 200 and all(map(is_gap, column.sample)))
+
+
+def _may_be_clock(column: Column) -> bool:
+    if column.kind == "time" or column.known:
+        return column.kind == "time" or (column.kind == "number" and "clock" in column.known)
+    if column.kind not in (None, "number") or looks_like_number(next(iter(column.cells.head(1)), None) or ""):
+        return False
+    return any(map(looks_like_time, column.sample))
 
 
 def _are_strays(words: pl.Series, count: int, varied: bool) -> bool:
@@ -147,6 +167,28 @@ def _is_date(column: Column, found: dates.Readings) -> bool:
     )
     count, words = int(read.sum()), column.cells.filter(~read & ~found.gaps)
     return bool(column.kind) or (count > len(words) and _are_strays(words, count, varied=True))
+
+
+def _clock_kind(column: Column, found: Clock) -> str:
+    return column.kind or ("number" if found.spans.count() > found.times.count() else "time")
+
+
+def _is_clock(column: Column, found: Clock) -> bool:
+    read = found.times if _clock_kind(column, found) == "time" else found.spans
+    words = column.cells.filter(read.is_null() & ~found.gaps)
+    if column.kind == "number":  # New rows may give the plain numbers.
+        return read.count() >= len(words)
+    return bool(column.kind) or (read.count() > len(words) and _are_strays(words, read.count(), varied=True))
+
+
+def _as_clock(column: Column, found: Clock) -> Typed:
+    series, form = found.times, kind_of(found.times)
+    if _clock_kind(column, found) == "number":
+        series = found.spans.fill_null(column.cells.cast(pl.Float64, strict=False)) if column.known else found.spans
+        series = conform(series.fill_nan(None), {"whole": True} | column.known)
+        form = kind_of(series) | {"clock": True}
+        note(f"Read {column.where} as lengths of time, counted in their last part: 1:30 is 90.")
+    return _with_strays(column, series, form, (series.is_null() & ~found.gaps).arg_true().to_numpy())
 
 
 def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -> Typed:
@@ -247,16 +289,34 @@ def _as_words(column: Column, uses_na: bool) -> Typed:
 def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.Rows) -> Typed:
     """Report the cells that became gaps because they are not of the column's kind."""
     has_values = column.anywhere("value", series.null_count() < len(series))
+    if form["kind"] in ("number", "date", "time"):
+        form = form | _nothings(column, series)
     if not len(rows):
         return series, form
     limits.check_cell(column.where, max(column.cells[rows].str.len_chars()))
-    wanted = {"number": "a number", "date": "a date", "boolean": "true or false"}.get(form["kind"], "a known level")
+    either = " or ".join(column.known.get("words", ["true", "false"]))
+    wanted = {"number": "a number", "date": "a date", "time": "a time of day", "boolean": either}.get(
+        form["kind"], "a known level"
+    )
     first = f"{quoted(column.cells[int(rows[0])])} in row {column.source.first + rows[0] + 1:,}"
-    if not has_values:
+    if not has_values and form["kind"] != "boolean":  # A third answer is like any unseen level.
         return _in_doubt(column, f"has {first}, which is not {wanted}. Correct it, or leave the cell empty.")
     where, why = column.where, f"as gaps for not being {wanted}, first {first}"
     note_total(("strays", where), len(rows), lambda count: f"In {where}, read {count:,} cell(s) {why}.", warn=True)
     return series, form | {"strays": True}
+
+
+def _nothings(column: Column, series: pl.Series) -> Format:
+    """Point out "none" and "nil", which may be answers. `None` is Python's gap, unless a count lacks its 0."""
+    if series.null_count() == column.cells.null_count():
+        return {}
+    words = sorted(filter(says_nothing, column.cells.filter(series.is_null()).unique()))
+    if not words or (words == ["None"] and series.min() != 1):
+        return {}
+    advice = "If it means zero, write 0" if series.dtype.is_numeric() else "If it is unknown, leave the cell empty"
+    text = f"In {column.where}, read {quoted(words[0])} as a gap that is never filled in. {advice}."
+    note_first(("nothing", column.where), text, warn=True)
+    return {"strays": True}
 
 
 def _in_doubt(column: Column, doubt: str) -> Typed:

@@ -6,7 +6,8 @@ from datetime import datetime
 
 import polars as pl
 
-from nearkin.tables.spellings import GAP, MONTH, MONTHS, PADDING
+from nearkin.tables.clock import TIME, plain_text, since_midnight
+from nearkin.tables.spellings import GAP, MONTH, MONTHS
 
 ORDERS = ("dmy", "mdy", "ymd")
 STAMP = pl.Datetime("us")
@@ -26,8 +27,7 @@ _REWRITES = {
 _FIELD = r"[0-9]{4}|[0-9]{1,2}"
 _PARTS = (
     rf"^(?<a>{_FIELD})(?:[-/]|\. ?)(?<b>[0-9]{{1,2}}|{MONTH})(?:[-/]|\. ?)(?<c>{_FIELD})\.?"
-    r"(?:(?:t|,? +(?:at )?)(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
-    r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?)?$"
+    rf"(?:(?:t|,? +(?:at )?){TIME})?$"
 )
 _VERSION = r"^(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$"
 _ISO_BY_LENGTH = {10: "%Y-%m-%d", 19: "%Y-%m-%d{}%H:%M:%S", 23: "%Y-%m-%d{}%H:%M:%S%.3f", 26: "%Y-%m-%d{}%H:%M:%S%.6f"}
@@ -86,10 +86,10 @@ def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
     from_serial = pl.lit(datetime(1899, 12, 30)) + pl.duration(seconds=(serial * 86_400).round().cast(pl.Int64))
     read = (
         rows.unique()
-        .with_columns(text=pl.col("cell").str.normalize("NFKC").str.strip_chars(PADDING).str.to_lowercase())
+        .with_columns(text=plain_text(pl.col("cell")))
         .with_columns(parts=rewritten.str.extract_groups(_PARTS))
         .unnest("parts")
-        .with_columns(time=_time())
+        .with_columns(time=since_midnight())
         .select(
             "cell",
             *((_date(order).cast(STAMP) + pl.col("time")).fill_null(from_serial).alias(order) for order in ORDERS),
@@ -141,16 +141,3 @@ def _date(order: str) -> pl.Expr:
     )
     spelt = pl.concat_str(century, year, pl.lit("-"), month.str.zfill(2), pl.lit("-"), day.str.zfill(2))
     return pl.when((spelt.str.len_bytes() == 10) & (spelt >= "0001")).then(spelt.str.to_date("%Y-%m-%d", strict=False))
-
-
-def _time() -> pl.Expr:
-    """The time of day, in UTC if the cell names a zone."""
-
-    def part(name: str) -> pl.Expr:
-        return pl.col(name).str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0)
-
-    half = pl.col("half")
-    hour = pl.when(half.is_null()).then(part("hour")).otherwise(part("hour") % 12 + 12 * (half == "p").cast(pl.Float64))
-    offset = (part("zone_hour") * 60 + part("zone_minute")) * pl.when(pl.col("sign") == "-").then(-1).otherwise(1)
-    seconds = (hour * 60 + part("minute") - offset) * 60 + part("second")
-    return pl.duration(microseconds=(seconds * 1e6).round().cast(pl.Int64))

@@ -17,7 +17,7 @@ from nearkin.tables.names import match_names, renamed, resolve
 from nearkin.tables.table import Table
 from nearkin.tables.values import Format, kind_of
 
-_FORCIBLE = ("number", "date", "text")
+_FORCIBLE = ("number", "date", "time", "text")
 
 
 def read(source: Any, **options: Any) -> pl.DataFrame:
@@ -43,8 +43,8 @@ def load_table(
 ) -> Table:
     """Read a table. With the known table's `formats`, read it as new rows, under the known names and types.
 
-    `types` forces columns to be "number", "date" or "text". `target` is the known column that new rows may leave
-    out even if they are matched by place, as an array is.
+    `types` forces columns to be "number", "date", "time" or "text". `target` is the known column that new rows may
+    leave out even if they are matched by place, as an array is.
     """
     options, known = options or ReadOptions(), formats or {}
     if isinstance(source, Table):

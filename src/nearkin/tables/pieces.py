@@ -40,7 +40,7 @@ class Pieces:
         agree = self._survey()
         self._census.is_complete = True
         for name, counts in self._census.counts.items():
-            kinds = [kind for kind in ("number", "date", "text") if counts[kind]]
+            kinds = [kind for kind in ("number", "date", "time", "text") if counts[kind]]
             if name not in known and kinds not in ([], ["text"]):
                 self._kinds[name] = kinds[0] if len(kinds) == 1 else "text"
         if not agree:

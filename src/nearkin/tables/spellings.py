@@ -39,11 +39,18 @@ _NUMBER = re.compile(
 _DATE = re.compile(
     rf"(?i)\d[-\d/.:,+\stz年月日년월일]*(?:[ap]m|utc)?|(?:[a-z]+,? )?(?:\d+[-/\s.a-z]{{0,6}})?{MONTH}[-/.,\s]*\d.*"
 )
+_TIME = re.compile(r"(?i)-?\d+(?::\d\d){1,2}(?:[.,]\d+)?\s?[-+:.a-z\d]{0,6}|\d\d?h\d\d|\d\d?(?:\.\d\d)?\s?[ap]\.?m\.?")
+_NOTHING = re.compile(r"(?i)none|nil")
 _LONGEST_VALUE = 60
 
 
 def is_gap(cell: str | None) -> bool:
     return cell is None or bool(_GAP.match(cell.strip(PADDING)))
+
+
+def says_nothing(cell: str | None) -> bool:
+    """Whether a gap is spelt as a person might write 0, or say that there is no such thing."""
+    return cell is not None and bool(_NOTHING.fullmatch(cell.strip(PADDING)))
 
 
 def looks_like_number(cell: str) -> bool:
@@ -54,9 +61,13 @@ def looks_like_date(cell: str) -> bool:
     return len(cell) <= _LONGEST_VALUE and bool(_DATE.fullmatch(cell.strip(PADDING))) and not looks_like_number(cell)
 
 
+def looks_like_time(cell: str) -> bool:
+    return bool(_TIME.fullmatch(cell.strip(PADDING)))
+
+
 def looks_like_value(cell: str) -> bool:
     """A quick glance, for finding the table: whether this could be a number, date or time rather than a word."""
-    return looks_like_number(cell) or looks_like_date(cell)
+    return looks_like_number(cell) or looks_like_date(cell) or looks_like_time(cell)
 
 
 def quoted(cell: object) -> str:

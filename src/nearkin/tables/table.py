@@ -32,7 +32,7 @@ class _Cells:
 @dataclass(frozen=True, eq=False)
 class Table:
     frame: pl.DataFrame
-    """Integers, floats, Boolean, Date, Datetime, String, or Enum where the caller gave an order. Gaps are null."""
+    """Numbers, Boolean, Date, Datetime, Time, String, or Enum where the caller gave an order. Gaps are null."""
     cells: _Cells = _Cells()
     """The same shape and names, as the user typed or gave them."""
     formats: dict[str, Format] = field(default_factory=dict)
@@ -87,8 +87,8 @@ class Table:
         )
 
     def _is_whole(self, name: str) -> bool:
-        form = self.formats[name]
-        return form["kind"] in ("number", "date", "boolean") and not form.keys() & {"strays", "unit", "words", "zone"}
+        form, lost = self.formats[name], {"strays", "unit", "clock", "words", "zone"}
+        return form["kind"] in ("number", "date", "boolean") and not form.keys() & lost
 
     def give_back(self, result: pl.DataFrame, *, keep_index: bool = False) -> Any:
         """A result as the caller's kind of frame. With `keep_index`, its rows take the caller's pandas index."""

@@ -7,15 +7,15 @@ import polars as pl
 
 from nearkin.tables.dates import STAMP, simplest
 
-# How a column was read. `kind` is number, date, boolean or text; docs/file-format.md lists the other keys.
+# How a column was read. `kind` is number, date, time, boolean or text; docs/file-format.md lists the other keys.
 Format = dict[str, Any]
 
 _KEPT: set[Any] = {pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64}
-_KEPT |= {pl.Float32, pl.Float64, pl.String, pl.Boolean, pl.Date, pl.Enum}
+_KEPT |= {pl.Float32, pl.Float64, pl.String, pl.Boolean, pl.Date, pl.Time, pl.Enum}
 
 
 def plain_values(cells: pl.DataFrame) -> pl.DataFrame:
-    """Only integers, floats, booleans, dates, ordered levels and text, with null for NaN."""
+    """Only integers, floats, booleans, dates, times, ordered levels and text, with null for NaN."""
     columns = cells.get_columns()
     changed = [_plain(column) for column in columns if _needs_change(column)]
     return cells.with_columns(changed) if changed else cells
@@ -25,6 +25,8 @@ def kind_of(series: pl.Series) -> Format:
     dtype = series.dtype
     if dtype.is_numeric():
         return {"kind": "number", "whole": dtype.is_integer()}
+    if dtype == pl.Time:
+        return {"kind": "time"}
     if dtype.is_temporal():
         return {"kind": "date", "time": dtype != pl.Date}
     if isinstance(dtype, pl.Enum):
