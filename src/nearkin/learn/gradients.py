@@ -10,6 +10,25 @@ FORGIVENESS = 0.02  # Added under the logarithm, so that one mislabelled row can
 f32 = np.float32
 
 
+@kernel(fastmath=True, inline=True)
+def least_of(values: Array) -> float:
+    """Of float32 values from 0 up. They sort as their bits do, and only a minimum of integers is vectorised."""
+    bits = values.view(np.int32)
+    least = bits[0]
+    for place in range(len(bits)):
+        least = min(least, bits[place])
+    return np.int32(least).view(np.float32)  # type: ignore[return-value]
+
+
+@kernel(fastmath=True, inline=True)
+def faded(excess: float) -> float:
+    """exp(-x) as (1 - x/64)^64, which is vectorised, and stops short of the slow subnormal numbers."""
+    weight = f32(1) - min(excess, f32(25)) * f32(1 / 64)  # type: ignore[operator]
+    for _ in range(6):
+        weight *= weight
+    return weight
+
+
 @kernel(fastmath=True)
 def soft_vote(dots: Array, lengths: Array, values: Array, mass: Array, classify: bool, pulls: Array) -> float:
     """The loss when each asked row is answered by all the others, with weights exp(-distance), and its gradient.
@@ -19,25 +38,15 @@ def soft_vote(dots: Array, lengths: Array, values: Array, mass: Array, classify:
     squared error; for that, `pulls` gains minus the derivative by each candidate's value.
     """
     asked, candidates = dots.shape
-    weights, nearest_bits, loss = np.empty(candidates, np.float32), np.empty(1, np.int32), 0.0
+    weights, loss = np.empty(candidates, np.float32), 0.0
     for row in range(asked):
         line, truth, length = dots[row], values[row], lengths[row]
         for other in range(candidates):
             line[other] = np.sqrt(max(length + lengths[other] - f32(2) * line[other], f32(0)) + f32(SOFTENING))
         line[row] = 1e18
-        # Positive floats sort as their bits do, and only a minimum of integers is vectorised.
-        bits = line.view(np.int32)
-        least = bits[0]
+        nearest, total, answer = least_of(line), f32(0), f32(0)
         for other in range(candidates):
-            least = min(least, bits[other])
-        nearest_bits[0] = least
-        nearest, total, answer = nearest_bits.view(np.float32)[0], f32(0), f32(0)
-        for other in range(candidates):
-            # exp(-x) as (1 - x/64)^64, which is vectorised, and stops short of the slow subnormal numbers.
-            weight = f32(1) - min(line[other] - nearest, f32(25)) * f32(1 / 64)
-            for _ in range(6):
-                weight *= weight
-            weights[other] = weight = weight * mass[other]
+            weights[other] = weight = faded(line[other] - nearest) * mass[other]
             total += weight
             answer += weight * (f32(values[other] == truth) if classify else values[other])
         answer /= total

@@ -20,7 +20,8 @@ from nearkin.threads import in_threads
 
 _LOCATED_TOGETHER = 32_768  # Rows. Enough to hide Python's cost per column.
 _ROOM_FOR_LEVELS = 10  # Coordinates, in which random directions are well apart.
-_MIXED_TOGETHER = 512  # Rows. Their hidden units stay in the processor's cache.
+_MIXED_TOGETHER = 256  # Rows. Their hidden units stay in the processor's cache.
+f32 = np.float32
 
 
 @dataclass(frozen=True)
@@ -87,13 +88,15 @@ class LearnedSpace(Space):
         return Points(np.empty((rows, self.widths.sum() + self.readout.shape[1] - 1), np.float32), np.empty(rows))
 
     def _fill(self, places: Places, vectors: Array, trend: Array) -> None:
-        own, hidden = self.widths.sum(), len(self.readout)
-        for start in range(0, len(places.slots), _MIXED_TOGETHER):
-            rows = slice(start, min(start + _MIXED_TOGETHER, len(places.slots)))
-            mixed = read(places.take(rows), self.mixing, self._mixing_widths, summed=True)
+        own, hidden = read(places, self.own, self.widths), len(self.readout)
+        rest = np.empty((len(own), self.readout.shape[1]), np.float32)
+        widths = self._mixing_widths
+        for start in range(0, len(own), _MIXED_TOGETHER):
+            mixed = read(places.take(rows := slice(start, start + _MIXED_TOGETHER)), self.mixing, widths, summed=True)
             _add_readout(mixed, self.readout)
-            vectors[rows, :own] = read(places.take(rows), self.own, self.widths)
-            vectors[rows, own:], trend[rows] = mixed[:, hidden:-1], self.link(mixed[:, -1])
+            rest[rows] = mixed[:, hidden:]
+        vectors[: len(own), : own.shape[1]], vectors[: len(own), own.shape[1] :] = own, rest[:, :-1]
+        trend[: len(own)] = self.link(rest[:, -1])
 
     @property
     def _mixing_widths(self) -> Array:
@@ -103,12 +106,14 @@ class LearnedSpace(Space):
         return (places.slots == first_slots(self.axes)[1:] - 1) & (self.spare > 0)
 
     def terms(self, first: pl.DataFrame, second: pl.DataFrame) -> Array:
-        ours, theirs = self.encode(first), self.encode(second)
+        places, others = locate(self.axes, first), locate(self.axes, second)
+        ours, theirs = (
+            replace(self.place(each), beyond=self._in_spare(each) * self.spare) for each in (places, others)
+        )
         terms = column_terms(ours, theirs, list(self.widths), self.metric)
         assert terms is not None
         shared = ((ours.vectors.astype(np.float64) - theirs.vectors)[:, self.widths.sum() :] ** 2).sum(axis=1)
-        places, others = locate(self.axes, first), locate(self.axes, second)
-        step = max(1, 2**22 // (len(self.axes) * self.mixing.shape[1]))
+        step = max(1, 2**17 // (len(self.axes) * self.mixing.shape[1]))
         for rows in (slice(start, start + step) for start in range(0, len(first), step)):
             terms[rows] += shared[rows, None] * self._parts_of_shared(places.take(rows), others.take(rows))
         return terms
@@ -119,13 +124,13 @@ class LearnedSpace(Space):
         Between two rows, each hidden unit is replaced by its secant. The step in the shared coordinates is then
         exactly a sum of one step per column, and a column's part goes by the square of its own. Equal cells get none.
         """
-        hidden, shape = len(self.readout), (len(first.slots), len(self.axes), -1)
-        ours, theirs = (read(places, self.mixing, self._mixing_widths).reshape(shape) for places in (first, second))
-        start, end = (mixed[..., :hidden].sum(axis=1, dtype=np.float64) for mixed in (ours, theirs))
-        slopes = np.divide(start.clip(0) - end.clip(0), start - end, out=(start > 0) * 1.0, where=start != end)
-        steps = ours.astype(np.float64) - theirs
-        moves = steps[..., hidden:-1] + (steps[..., :hidden] * slopes[:, None]) @ self.readout[:, :-1]
-        return as_shares((moves**2).sum(axis=2))
+        hidden, widths = len(self.readout), self._mixing_widths
+        start, end = (read(places, self.mixing, widths, summed=True)[:, :hidden] for places in (first, second))
+        slopes = np.divide(start.clip(0) - end.clip(0), start - end, out=(start > 0).astype(f32), where=start != end)
+        steps = read(first, self.mixing, widths).reshape(len(start), len(self.axes), -1)
+        steps -= read(second, self.mixing, widths).reshape(steps.shape)
+        moves = steps[..., hidden:-1] + ((steps[..., :hidden] * slopes[:, None]) @ self.readout)[..., :-1]
+        return as_shares((moves.astype(np.float64) ** 2).sum(axis=2))
 
     def widened(self, frame: pl.DataFrame) -> Self:
         space = self
@@ -171,9 +176,15 @@ def _add_readout(mixed: Array, readout: Array) -> None:
     for row in range(len(mixed)):
         count = 0
         for unit in range(hidden):  # Without a branch, since half the units are off at random.
-            active[count] = unit
+            active[np.uint64(count)] = unit
             count += mixed[row, unit] > 0
-        for place in range(count):
-            value, weights = mixed[row, active[place]], readout[active[place]]
-            for output in range(outputs):
-                mixed[row, np.uint64(hidden + output)] += value * weights[output]
+        sums, last = mixed[row, hidden:], outputs - 1
+        for first in range(0, outputs, 3):  # Three sums at a time, in registers. Past the last, that one is repeated.
+            a, b, c = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
+            sum_a, sum_b, sum_c = sums[a], sums[b], sums[c]
+            for place in range(count):
+                on = active[np.uint64(place)]
+                sum_a += mixed[row, on] * readout[on, a]
+                sum_b += mixed[row, on] * readout[on, b]
+                sum_c += mixed[row, on] * readout[on, c]
+            sums[a], sums[b], sums[c] = sum_a, sum_b, sum_c

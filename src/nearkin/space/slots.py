@@ -28,13 +28,8 @@ class Knots:
     def __len__(self) -> int:
         return len(self.knots) + 1
 
-    def locate(self, frame: pl.DataFrame) -> tuple[Array, Array | float]:
-        numbers = self.column.numbers(frame)
-        slots = np.searchsorted(self.knots[1:-1], numbers, "right")
-        fractions = ((numbers - self.knots[slots]) / np.diff(self.knots)[slots]).clip(-_FURTHEST, _FURTHEST)
-        if (gaps := np.isnan(numbers)).any():
-            slots[gaps], fractions[gaps] = len(self.knots), 0
-        return slots, fractions
+    def locate(self, frame: pl.DataFrame, grain: float, slots: Array, fractions: Array) -> None:
+        _between_knots(np.array(self.column.numbers(frame)), np.array(self.knots), grain, slots, fractions)
 
     def needs_spare(self, frame: pl.DataFrame) -> bool:
         return frame[self.column.name].has_nulls()
@@ -48,14 +43,15 @@ class Levels:
     def __len__(self) -> int:
         return len(self.levels) + 1
 
-    def locate(self, frame: pl.DataFrame) -> tuple[Array, Array | float]:
-        return self.column.codes(frame, self.levels), 0.0
+    def locate(self, frame: pl.DataFrame, grain: float, slots: Array, fractions: Array) -> None:
+        slots[:] = self.column.codes(frame, self.levels)
 
     def needs_spare(self, frame: pl.DataFrame) -> bool:
         return bool((self.column.codes(frame, self.levels) == len(self.levels)).any())
 
     def unseen(self, frame: pl.DataFrame) -> list[Level]:
-        return self.column.levels(frame[:, [self.column.name]].filter(self.locate(frame)[0] == len(self.levels)))
+        spare = self.column.codes(frame, self.levels) == len(self.levels)
+        return self.column.levels(frame[:, [self.column.name]].filter(spare)) if spare.any() else []
 
 
 Axis = Knots | Levels
@@ -78,10 +74,10 @@ def first_slots(axes: Sequence[Axis]) -> Array:
 
 def locate(axes: Sequence[Axis], frame: pl.DataFrame, grain: float = 2**-20) -> Places:
     """Fractions are multiples of `grain`, so that a change of unit, which moves their last bits, changes nothing."""
-    slots, fractions = np.empty((len(axes), len(frame)), np.int32), np.empty((len(axes), len(frame)), np.float32)
-    for place, (axis, first) in enumerate(zip(axes, first_slots(axes), strict=False)):
-        own, fraction = axis.locate(frame)
-        slots[place], fractions[place] = first + own, rounded(fraction, grain)
+    slots, fractions = np.empty((len(axes), len(frame)), np.int32), np.zeros((len(axes), len(frame)), np.float32)
+    for place, axis in enumerate(axes):
+        axis.locate(frame, grain, slots[place], fractions[place])
+    slots += first_slots(axes)[:-1, None].astype(np.int32)
     return Places(np.ascontiguousarray(slots.T), np.ascontiguousarray(fractions.T))
 
 
@@ -90,10 +86,27 @@ def rounded(values: Array | float, grain: float) -> Array:
     return np.floor(values / grain + 0.4937) * grain
 
 
+_rounded = kernel(rounded, inline=True)  # type: ignore[call-overload]
+
+
+@kernel
+def _between_knots(numbers: Array, knots: Array, grain: float, slots: Array, fractions: Array) -> None:
+    """Knots are few, and counting those that a number has passed is vectorised, which beats a binary search."""
+    for row in range(len(numbers)):
+        number, slot = numbers[row], 0
+        for inner in range(len(knots) - 2):
+            slot += knots[np.uint64(inner + 1)] <= number
+        if np.isnan(number):
+            slots[row] = len(knots)
+        else:
+            fraction = (number - knots[slot]) / (knots[slot + 1] - knots[slot])
+            slots[row], fractions[row] = slot, _rounded(min(max(fraction, -_FURTHEST), _FURTHEST), grain)
+
+
 def read(places: Places, table: Array, widths: Array, *, summed: bool = False) -> Array:
     """Each cell's first `widths[column]` values in `table`: side by side, or `summed` over the columns.
 
-    The table ends with one unused row, since the next slot is read even when the fraction is 0.
+    The table ends with one unused row, since learning writes to the next slot even when the fraction is 0.
     """
     starts = np.zeros_like(widths) if summed else np.cumsum(widths) - widths
     values = np.zeros((len(places.slots), (starts + widths).max()), np.float32)
@@ -105,7 +118,11 @@ def read(places: Places, table: Array, widths: Array, *, summed: bool = False) -
 def _read(slots: Array, fractions: Array, table: Array, starts: Array, widths: Array, values: Array) -> None:
     for row in range(slots.shape[0]):
         for column in range(slots.shape[1]):
-            slot, fraction, start = slots[row, column], fractions[row, column], np.uint64(starts[column])
-            for place in range(np.uint64(widths[column])):
-                low = table[slot, place]
-                values[row, start + np.uint64(place)] += low + fraction * (table[slot + 1, place] - low)
+            slot, fraction, start = np.uint64(slots[row, column]), fractions[row, column], np.uint64(starts[column])
+            if fraction == 0:  # As for every level, which spares half the reading.
+                for place in range(np.uint64(widths[column])):
+                    values[row, start + place] += table[slot, place]
+            else:
+                for place in range(np.uint64(widths[column])):
+                    low = table[slot, place]
+                    values[row, start + place] += low + fraction * (table[slot + np.uint64(1), place] - low)
