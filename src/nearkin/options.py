@@ -22,7 +22,7 @@ class Options:
     metric: Any = option(
         "euclidean (the default), manhattan, gower, cosine, or another vector metric.", default="euclidean"
     )
-    p: float | None = option("The exponent of the minkowski metric.", form="number")
+    p: float | None = option("The exponent of the minkowski metric, which it implies.", form="number")
     weights: str = option("How a vote falls with distance.", "auto", "uniform", "distance", default="auto")
     ties: str = option("Whether tied rows share a place, or the first takes it.", "share", "first", default="share")
     task: str = option("Whether the target is a class or an amount.", "auto", "classify", "regress", default="auto")
@@ -68,6 +68,8 @@ class Options:
             if name not in ours + reading:
                 raise NearkinError(f"There is no option {name!r}. {suggest(name, ours + reading)}")
         given = {name: value for name, value in options.items() if value is not None}
+        if "p" in given:
+            given.setdefault("metric", "minkowski")
         return cls(**{name: given[name] for name in ours if name in given}), ReadOptions(
             **{name: given[name] for name in reading if name in given}
         )

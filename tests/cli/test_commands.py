@@ -178,3 +178,16 @@ def test_every_public_table_runs_with_only_a_target(run, data):
         answers = run("predict", "known.csv", "new.csv", "--target", target).table
         assert len(answers) == 10
         assert answers["prediction"].null_count() == 0
+
+
+def test_flags_as_people_type_them(run, examples):
+    def distances(*flags):
+        return run("neighbors", examples / "homes.csv", *flags).table["distance"].to_list()
+
+    apart = ["--kinds", "rooms=1,2,3,4,5,6,7", "--kinds", "built=category", "--column-weights", "area=2"]
+    together = ["--kinds", "rooms=1,2,3,4,5,6,7,built=category", "--column-weights", "area=2,town=1"]
+    assert distances(*apart) == distances(*together)
+    assert distances("-t", "price", "--p", "1") == distances("-t", "price", "--metric", "Manhattan")
+    assert "given twice" in run("neighbors", examples / "homes.csv", "--set", "a=1", "--set", "a=2", code=2).stderr
+    assert "only once" in run("neighbors", "-", "-", code=2).stderr
+    assert "to a file" in run("fit", examples / "homes.csv", "-o", "-", code=2).stderr

@@ -1,6 +1,7 @@
 """The library's options as flags."""
 
 import os
+import re
 from collections.abc import Callable
 from dataclasses import Field, fields
 from typing import Any, TypeVar
@@ -25,16 +26,25 @@ def together(*decorators: Callable[[Command], Command]) -> Callable[[Command], C
 def pairs(context: click.Context, flag: click.Parameter, given: tuple[str, ...]) -> dict[str, Any] | None:
     """NAME=VALUE flags as a dict."""
     parsed: dict[str, Any] = {}
-    for pair in given:
+    # A typed cell may hold anything. Elsewhere, a comma before another NAME= starts a new pair.
+    for pair in given if flag.name == "typed" else (part for text in given for part in _several_pairs(text)):
         name, equals, value = pair.partition("=")
         if not equals:
             raise click.BadParameter(f"{pair!r} is not COLUMN=VALUE.")
+        if name in parsed:
+            raise click.BadParameter(f"{name!r} is given twice.")
         parsed[name] = value
         if flag.name == "column_weights":
             parsed[name] = click.FLOAT(value, flag, context)
         elif flag.name == "kinds" and "," in value:
             parsed[name] = [level.strip() for level in value.split(",")]
     return parsed or None
+
+
+def _several_pairs(text: str) -> list[str]:
+    name, equals, rest = text.partition("=")
+    first, *others = re.split(r",(?=[^,=]*[^,=<>!]=)", rest)
+    return [name + equals + first, *others]
 
 
 def _count(context: click.Context, flag: click.Parameter, given: str | None) -> Any:
@@ -64,7 +74,9 @@ _FORMS: dict[str, dict[str, Any]] = {
 def _flag(option: Field[Any]) -> Any:
     settings = _FORMS.get(option.metadata["form"], {})
     if choices := option.metadata["choices"]:
-        settings = {"type": click.Choice(choices)}
+        settings = {"type": click.Choice(choices, case_sensitive=False)}
+    elif option.name == "metric":
+        settings = {"type": str.lower, "metavar": "NAME"}
     return click.option(f"--{option.name.replace('_', '-')}", default=None, help=option.metadata["help"], **settings)
 
 

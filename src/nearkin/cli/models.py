@@ -17,6 +17,8 @@ def fit(known: str, target: str | None, output: str, **options: Any) -> None:
     from nearkin.cli.inputs import open_model
     from nearkin.feedback import note
 
+    if output == "-":
+        raise click.BadParameter("a model is saved to a file, such as houses.nearkin.", param_hint="--output")
     check_writable(output, [known])
     open_model(known, target, options).save(output)
     note(f"Saved {output}. It holds the known rows, so share it only as you would share them.")

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from nearkin.errors import NearkinError
 from nearkin.model.streaming import Result
 from nearkin.tables import check_output, write
 from nearkin.wording import Grid, counted, lines
@@ -21,6 +22,8 @@ class Output:
     inputs: tuple[str | None, ...]
 
     def __post_init__(self) -> None:
+        if self.inputs.count("-") > 1:
+            raise NearkinError("Standard input can be read only once. Give KNOWN or NEW as a file.")
         check_output(self.path, self.inputs)
 
     @property
