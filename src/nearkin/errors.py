@@ -8,11 +8,15 @@ class NearkinError(ValueError):
     """Bad input. The message names the file, column and value at fault, and the way out."""
 
 
+def meant(wanted: str, names: Iterable[str]) -> str:
+    """A question that gives the name that was probably meant, or nothing."""
+    folded = {name.casefold(): name for name in names}
+    close = get_close_matches(wanted.casefold(), folded, n=1)
+    return f"Did you mean {folded[close[0]]!r}?" if close else ""
+
+
 def suggest(wanted: str, names: Iterable[str]) -> str:
     """A sentence to end an error with: the name that was probably meant, else the names there are."""
     names = list(names)
-    folded = {name.casefold(): name for name in names}
-    if close := get_close_matches(wanted.casefold(), folded, n=1):
-        return f"Did you mean {folded[close[0]]!r}?"
     listed = ", ".join(map(repr, names[:12]))
-    return f"Choose from {listed}{', ...' if len(names) > 12 else ''}."
+    return meant(wanted, names) or f"Choose from {listed}{', ...' if len(names) > 12 else ''}."

@@ -86,6 +86,9 @@ def test_the_known_file_reads_the_same_as_new_rows(loaded):
 def test_another_unit_is_refused(loaded):
     with pytest.raises(NearkinError, match="is in g, but the known rows are in kg"):
         loaded("w,n\n500 g,1\n", loaded("w,n\n5 kg,1\n")).require(["w"])
+    with pytest.raises(NearkinError, match="is in million, but the known rows are plain numbers"):
+        loaded("w,n\n2 million,1\n", loaded("w,n\n5,1\n")).require(["w"])
+    assert loaded("w,n\n1 Bed,1\n", loaded("w,n\n2 beds,1\n3 beds,1\n4 beds,1\n")).frame["w"].item() == 1
 
 
 def test_na_means_what_it_did_in_the_known_rows(loaded):

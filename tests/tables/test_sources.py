@@ -3,7 +3,8 @@
 import io
 import subprocess
 import sys
-from datetime import UTC, date, datetime, time
+import zipfile
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -71,7 +72,7 @@ def test_a_cell_in_a_sheets_far_corner_is_refused(loaded):
         ('{"x": 9007199254740993}\n{"x": 1}\n', [9007199254740993, 1]),
         ('{"x": "a"}\n{"x": 1.5}\n{"x": true}\n', ["a", "1.5", "true"]),
         ('// made up\n{"x": 1}\n', [1]),
-        ('{"x": [1, 2]}\n', ["[1, 2]"]),
+        ('{"x": [1, 2]}\n{"x": [3]}\n', ["[1, 2]", "[3]"]),
         ('[\n{"x": "01"},\n{"x": "02"}]', ["01", "02"]),
     ],
 )
@@ -196,3 +197,27 @@ def test_a_clean_csv_needs_no_slow_imports(saved):
     script = f"import sys, nearkin; nearkin.read({str(saved('a,b' + chr(10) + '1,x'))!r}); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
     assert not {"chardet", "clevercsv", "fastexcel", "xlsxwriter", "pandas", "numba"} & set(modules)
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+@pytest.mark.parametrize("orient", ["columns", "records", "split", "table", "values"])
+def test_json_as_pandas_writes_it(loaded, orient, indent):
+    text = pd.DataFrame({"a": [1, 2], "b": ["x", None]}).to_json(orient=orient, indent=indent)
+    assert loaded(text).frame[:, -2:].rows() == [(1, "x"), (2, None)]
+
+
+def test_json_of_columns_or_of_one_row(loaded):
+    assert loaded('{"a": [1, 2], "b": ["x", "y"]}').frame.rows() == [(1, "x"), (2, "y")]
+    assert loaded('{\n "a": 1,\n "b": ["x"]\n}\n').frame.rows() == [(1, '["x"]')]
+
+
+def test_lengths_of_time_in_a_workbook(loaded):
+    lengths = [["t", "n"], [timedelta(hours=26, minutes=5), 1], [timedelta(minutes=45), 1], [timedelta(hours=48), 1]]
+    assert loaded(workbook(data=lengths)).frame["t"].to_list() == [93_900, 2700, 172_800]
+
+
+def test_a_zipped_table_is_not_taken_for_a_workbook(loaded):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        archive.writestr("table.csv", "a,b\n1,2\n")
+    with pytest.raises(NearkinError, match="unpacked first"):
+        loaded(content.getvalue())

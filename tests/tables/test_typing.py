@@ -38,6 +38,16 @@ def column(loaded):
         (["1'234.5", "12,34,567"], [1234.5, 1234567]),
         (["$1,200.50", "-$3", "$-4", "($5.00)", "$ -"], [1200.5, -3, -4, -5, None]),
         (["12,50 €", "1.200,00 €"], [12.5, 1200]),
+        (["5,-", "12,-", "7,50", "1.200,--"], [5, 12, 7.5, 1200]),
+        (["€1.2M", "€565K", "€0", "€2bn"], [1.2e6, 565e3, 0, 2e9]),
+        (["23.4 kmpl", "18.9 kmpl", "21 KMPL", ""], [23.4, 18.9, 21, None]),
+        (["3 beds", "1 bed", "2 Beds"], [3, 1, 2]),
+        (["25 years", "1 year"], [25, 1]),
+        (["5 Kg", "6 kg", "7kg"], [5, 6, 7]),
+        (["1,200 sq. ft.", "900 sq ft", "750 sqft"], [1200, 900, 750]),
+        (["Rs. 500", "Rs. 1,200"], [500, 1200]),
+        (["1.5", "2.5", "3.5", "2 million"], [1.5, 2.5, 3.5, None]),
+        (["5 ms", "6 ms", "7.5 ms", "8 m"], [5, 6, 7.5, None]),
         (["12%", "7.5 %"], [12, 7.5]),
         (["12 kg", "7kg", "3"], [12, 7, 3]),
         (["\u22125", "(6)", "7-", "\uff11\uff12"], [-5, -6, -7, 12]),
@@ -70,6 +80,14 @@ def test_numbers(column, cells, values):
         ["0", "1", "2", "1", "0", "2", "3+"] * 3,
         ["5 kg", "700 g", "6 kg", "800 g"],
         ["4wd", "2wd"],
+        ["4K", "8K", "2K"],
+        ["2 Door", "4 Door", "4 Door"],
+        ["1 Low", "2 Medium", "3 High"],
+        ["12 Main St", "14 Main St", "15 Main St"],
+        ["5 mW", "6 MW", "7 mW", "8 MW"],
+        ["2010/11", "2011/12"],
+        ["Q1", "Q2"],
+        ["Feb 15 13:05:00", "Feb 16 14:05:00"],
         ["1.2.10", "1.3.11"],
         ["2010-11", "2011-12"],
         ["10²", "10³"],
@@ -104,6 +122,14 @@ def test_text_stays_as_it_is(column, cells):
 )
 def test_times_of_day_and_lengths_of_time(column, cells, values):
     assert column(cells) == values
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["04/2023", "2023/04", "Apr-23", "2023-Q2", "2023Q2", "Q2 2023", "Sat Apr  1 00:00:00 2023", "01APR2023:00:00:00"],
+)
+def test_months_quarters_and_the_dates_of_programs(column, cell):
+    assert column([cell, "0000-00-00"]) == [date(2023, 4, 1), None]
 
 
 def test_a_late_fraction_counts(column):

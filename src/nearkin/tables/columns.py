@@ -19,7 +19,17 @@ from nearkin.read_options import ReadOptions, flag
 from nearkin.tables import dates, levels, limits, numbers
 from nearkin.tables.clock import Clock, read_clock
 from nearkin.tables.grid import Source
-from nearkin.tables.spellings import is_gap, looks_like_date, looks_like_number, looks_like_time, quoted, says_nothing
+from nearkin.tables.spellings import (
+    is_gap,
+    is_listed_unit,
+    looks_like_number,
+    looks_like_time,
+    may_be_date,
+    may_be_number,
+    quoted,
+    says_nothing,
+    unit_key,
+)
 from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
 
 Typed = tuple[pl.Series, Format]
@@ -130,7 +140,7 @@ def _may_be(column: Column, kind: str) -> bool:
     """A glance, to spare columns of plain words the full reading. Only the full reading can accept a column."""
     if column.kind or not len(column.cells):
         return column.kind == kind
-    looks_right = looks_like_number if kind == "number" else looks_like_date
+    looks_right = may_be_number if kind == "number" else may_be_date
     if (first := column.cells[0]) is not None and looks_right(first):
         return True
     return any(map(looks_right, column.sample)) or (column.cells.count() >= 200 and all(map(is_gap, column.sample)))
@@ -152,11 +162,12 @@ def _are_strays(words: pl.Series, count: int, varied: bool) -> bool:
 
 
 def _is_number(column: Column, found: numbers.Survey) -> bool:
-    if column.kind or (found.count and not found.is_code and not len(found.words)):
+    is_worded = found.unit and not is_listed_unit(found.unit)
+    if column.kind or (found.count and not found.is_code and not len(found.words) and not is_worded):
         return True
-    if found.is_code or found.count < 2:
-        return False
     distinct = pl.Series(found.values).drop_nans().n_unique()
+    if found.is_code or found.count < 2 or (is_worded and distinct < 3):  # "2 Door" and "4 Door" are levels.
+        return False
     varied = distinct > min(12, 0.7 * found.count) or bool((found.values > np.floor(found.values)).any())
     return _are_strays(column.cells[found.words], found.count, varied)
 
@@ -216,9 +227,11 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
     form = kind_of(series) | ({"decimal": mark} if mark else {})
     if found.unit:
         form["unit"] = found.unit
-        if (usual := column.known.get("unit", found.unit)) != found.unit:
-            return _in_doubt(column, f"is in {found.unit}, but the known rows are in {usual}. Convert it.")
-        is_new = bool(column.known) and "unit" not in column.known
+        usual = column.known.get("unit")
+        is_new = bool(column.known) and not usual
+        if (usual and unit_key(usual) != unit_key(found.unit)) or (is_new and not is_listed_unit(found.unit)):
+            theirs = f"in {usual}" if usual else "plain numbers"
+            return _in_doubt(column, f"is in {found.unit}, but the known rows are {theirs}. Convert it.")
         note(f"Read {column.where} as numbers in {found.unit}, without that sign.", warn=is_new)
     return _with_strays(column, series, form, found.words)
 
@@ -329,7 +342,7 @@ def _in_doubt(column: Column, doubt: str) -> Typed:
 def _note_mostly_numbers(column: Column, found: numbers.Survey | None) -> None:
     if found and found.is_code:
         note(f"Kept {column.where} as text, since its leading zeros mark it as a code.")
-    elif found and found.count > len(found.words):
+    elif found and found.count > len(found.words) > 0:
         word = quoted(column.cells[int(found.words[0])])
         note(
             f"Kept {column.where} as text: {found.count:,} cells are numbers, but {len(found.words):,} are like {word}."

@@ -18,15 +18,21 @@ _YEAR = r"(?<y>[0-9]{4}|[0-9]{2})\b"
 _NAMED = rf"(?<m>{MONTH})\.?,?"
 # Dates with a month's name have only one reading, so they are rewritten with the year first.
 _REWRITES = {
+    rf"^{_NAMED} +{_DAY} (?<time>[0-9:]{{8}}(?: utc| gmt)?) {_YEAR}$": "${y}-${m}-${d} ${time}",
+    r"^([0-9]{2}[a-z]{3}[0-9]{4}):": "${1} ",
     rf"^{_DAY}(?: of |[-/ ]*){_NAMED}[-/ ]*{_YEAR}": "${y}-${m}-${d}",
     rf"^{_NAMED}[-/ ]+{_DAY},?[-/ ]+{_YEAR}": "${y}-${m}-${d}",
     rf"^{_NAMED}[-/ ]+(?<y>[0-9]{{4}})$": "${y}-${m}-1",
-    r"^(?<y>[12][0-9]{3})-(?<m>[01][0-9])$": "${y}-${m}-1",
+    rf"^{_NAMED}-(?<y>[0-9]{{2}})$": "${y}-${m}-1",  # Excel's month. Its day is 23-Jan.
+    r"^(?<y>[12][0-9]{3})[-/](?<m>[01][0-9])$": "${y}-${m}-1",
+    r"^(?<m>[01][0-9])[-/](?<y>(?:19|20)[0-9]{2})$": "${y}-${m}-1",
+    r"^(?<y>[12][0-9]{3})[-/ ]?(?<q>q[1-4])$|^(?<r>q[1-4])[-/ ]?(?<z>[12][0-9]{3})$": "${y}${z}-${q}${r}-1",
     r"^(?<y>[0-9]{4})[年년] ?(?<m>[0-9]+)[月월] ?(?<d>[0-9]+)[日일]": "${y}-${m}-${d}",
 }
+_NAMED_MONTHS = {name: str(at + 1) for at, name in enumerate(MONTHS)} | {"q1": "1", "q2": "4", "q3": "7", "q4": "10"}
 _FIELD = r"[0-9]{4}|[0-9]{1,2}"
 _PARTS = (
-    rf"^(?<a>{_FIELD})(?:[-/]|\. ?)(?<b>[0-9]{{1,2}}|{MONTH})(?:[-/]|\. ?)(?<c>{_FIELD})\.?"
+    rf"^(?<a>{_FIELD})(?:[-/]|\. ?)(?<b>[0-9]{{1,2}}|{MONTH}|q[1-4])(?:[-/]|\. ?)(?<c>{_FIELD})\.?"
     rf"(?:(?:t|,? +(?:at )?){TIME})?$"
 )
 _VERSION = r"^(?:[0-9]\.[0-9]+|[0-9]{2}\.[0-9])\.[0-9]{1,2}$"
@@ -128,7 +134,7 @@ def _is_span_of_years(text: pl.Expr) -> pl.Expr:
 
 def _date(order: str) -> pl.Expr:
     a, b, c = pl.col("a"), pl.col("b"), pl.col("c")
-    named = b.str.slice(0, 3).replace_strict(MONTHS, [str(month) for month in range(1, 13)], default=None)
+    named = b.str.slice(0, 3).replace_strict(_NAMED_MONTHS, default=None)
     year_first = (a.str.len_bytes() == 4) | named.is_not_null()
     parts = dict(zip(order, (a, b, c), strict=True))
     year, month, day = (

@@ -74,6 +74,8 @@ def _wanted_sheets(names: list[str], wanted: str | int | None, name: str) -> lis
 def _check_size(content: bytes, name: str) -> None:
     """The reader holds a sheet's whole rectangle, so one stray cell in the far corner would exhaust the memory."""
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        if not {"[Content_Types].xml", "mimetype"}.intersection(archive.namelist()):
+            raise NearkinError(f"{name} is an archive that must be unpacked first.")
         limits.check_unpacked(name, len(content), sum(member.file_size for member in archive.infolist()))
         for member in filter(re.compile(r"xl/worksheets/[^/]*\.xml").fullmatch, archive.namelist()):
             with archive.open(member) as sheet:
@@ -95,6 +97,10 @@ def _merged(texts: pl.DataFrame, floats: pl.DataFrame) -> pl.DataFrame:
     text, number = pl.col("text"), pl.col("number")
     rounded = text.cast(pl.Float64, strict=False) != number
     typed = text.str.replace(r"^1899-12-31 (\d\d:)|^(\d{4}-\d\d-\d\d) 00:00:00$", "${1}${2}")
+    # A length of time past 24 hours comes as a time in the first month of Excel's calendar.
+    hours = text.str.slice(8, 2).cast(pl.Int32, strict=False) * 24 + text.str.slice(11, 2).cast(pl.Int32, strict=False)
+    is_length = text.str.starts_with("1900-01-") & (text.str.len_bytes() == 19) & (text != "1900-01-01 00:00:00")
+    typed = pl.when(is_length).then(hours.cast(pl.String) + text.str.slice(13)).otherwise(typed)
     # So many digits match a float's only if they were made from it; a long id's do not.
     expanded = (text.str.len_bytes() > 21) & (number.cast(pl.Int128, strict=False).cast(pl.String) == text).fill_null(
         True

@@ -11,14 +11,14 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
-from typing import IO, BinaryIO
+from typing import IO, Any, BinaryIO
 from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
 from nearkin.atomic import PathLike
-from nearkin.errors import NearkinError, suggest
+from nearkin.errors import NearkinError, meant
 from nearkin.read_options import ReadOptions
 from nearkin.tables import bulk, delimited, excel, limits
 from nearkin.tables.frames import from_memory, from_rows
@@ -29,6 +29,9 @@ _NOT_TABLES = {
     rb"%PDF-": "a PDF",
     rb"\x89PNG|\xff\xd8\xff|GIF8[79]a": "a picture",
     rb"SQLite format 3\0": "an SQLite database",
+    rb"ARROW1|FEA1": "an Arrow file",
+    rb"<stata_dta>|\$FL[23]@|\x89HDF|RD[AX][23]\n": "a file of Stata, SPSS, HDF5 or R",
+    rb"(?i)@relation ": "an ARFF file",
     rb"\x80[\x02-\x05]": "a pickle",
     rb"\x28\xb5\x2f\xfd|BZh\d1AY|\xfd7zXZ|7z\xbc\xaf|\x1f\x8b": "an archive that must be unpacked first",
     rb"(?s).{8}\{\"__metadata__\"": "a saved model",
@@ -37,6 +40,7 @@ _NOT_TABLES = {
 GZIP = b"\x1f\x8b"
 _ROW_LABELS = "__index_level_0__", "__null_dask_index__"  # What pandas and Dask leave in Parquet.
 _HIVE_GAP = "__HIVE_DEFAULT_PARTITION__"
+_WRAPPERS = "data", "records", "rows", "results", "items", "value"
 _REMARK = rb"(?:#|//|```)"
 _POLARS_ERRORS = (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError)
 
@@ -94,7 +98,13 @@ def is_binary(content: bytes) -> bool:
 
 
 def is_json(content: bytes) -> bool:
-    return bool(re.match(rb"(?:\s*+" + _REMARK + rb'.*\n)*+\s*(?:\[\s*)?\{\s*["}]', content))
+    return bool(re.match(rb"(?:\s*+" + _REMARK + rb'.*\n)*+\s*(?:(?:\[\s*)?\{\s*["}]|\[\s*\[)', content))
+
+
+def is_json_document(content: bytes) -> bool:
+    """Whether JSON is one list or object, and not a row on each line."""
+    start = content.lstrip()
+    return start.startswith(b"[") or (start.startswith(b"{") and not re.match(rb"\{.*\}[ \t,]*[\r\n]\s*\S", start))
 
 
 @contextmanager
@@ -108,8 +118,7 @@ def opened(path: PathLike) -> Iterator[BinaryIO]:
         raise
     except FileNotFoundError as error:
         near = [other.name for other in file.parent.glob("*") if other.is_file()]
-        hint = suggest(file.name, near)
-        raise NearkinError(f"There is no file {name}.{f' {hint}' if hint.endswith('?') else ''}") from error
+        raise NearkinError(f"There is no file {name}. {meant(file.name, near)}".rstrip()) from error
     except (OSError, ValueError) as error:
         raise NearkinError(f"Cannot read {name[:200]}: {getattr(error, 'strerror', None) or error}.") from error
 
@@ -185,16 +194,16 @@ def _from_npy(content: bytes, name: str) -> Source:
 
 
 def from_json(content: bytes, name: str, lines_skipped: int = 0) -> Source:
-    """JSON Lines, or one JSON list of rows."""
-    is_list = content.lstrip().startswith(b"[")
+    """JSON Lines, or one JSON document."""
+    is_document = is_json_document(content)
     try:
         # Polars is quick but strict, and would round long whole numbers that stand beside fractions.
-        if not is_list and not re.search(rb":\s*-?\d{16}", content):
+        if not is_document and not re.search(rb":\s*-?\d{16}", content):
             return from_memory(pl.read_ndjson(content, infer_schema_length=None), name)
     except _POLARS_ERRORS:
         pass
     rows = []
-    for number, line in enumerate([content] if is_list else content.splitlines(), lines_skipped + 1):
+    for number, line in enumerate([content] if is_document else content.splitlines(), lines_skipped + 1):
         try:
             found = json.loads(line) if line.strip() and not re.match(_REMARK, line) else []
         except (ValueError, RecursionError) as error:
@@ -202,5 +211,18 @@ def from_json(content: bytes, name: str, lines_skipped: int = 0) -> Source:
             raise NearkinError(
                 f"Line {at:,} of {name} is not valid JSON. Each line must hold one whole row."
             ) from error
-        rows += found if isinstance(found, list) else [found]
+        rows += found if isinstance(found, list) else _rows_in(found) if is_document else [found]
     return from_rows(rows, name)
+
+
+def _rows_in(document: dict[str, Any]) -> list[Any]:
+    """An object holds columns, as pandas writes them, or wraps its rows, as web services do. Else it is one row."""
+    if isinstance(names := document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
+    for key in _WRAPPERS:
+        if isinstance(rows := document.get(key), list) and rows and isinstance(rows[0], dict):
+            return rows
+    columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in document.values()]
+    if columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[row] for name, column in zip(document, columns, strict=True)} for row in columns[0]]
+    return [document]

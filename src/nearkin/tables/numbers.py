@@ -16,7 +16,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.tables.grid import Census
-from nearkin.tables.spellings import CURRENCY, GAP, MEASURE, PADDING, SPACED_MEASURE
+from nearkin.tables.spellings import (
+    CURRENCY,
+    GAP,
+    MEASURE,
+    MULTIPLES,
+    PADDING,
+    SPACED_MEASURE,
+    WORD_UNIT,
+    is_listed_unit,
+    unit_key,
+)
 
 Floats = NDArray[np.float64]
 Rows = NDArray[np.integer[Any]]
@@ -27,7 +37,8 @@ _EXACT_BELOW = 2.0**53
 _ONE_GROUP = r"^\s*[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}\s*$"
 _PROVES_POINT = r"^-?[0-9]*\.(?:[0-9]{1,2}|[0-9]{4,})$|^-?0\.[0-9]+$"
 _CODE = r"^\s*(?:0[0-9]+|\+[0-9]{8,})\s*$"
-_UNIT = rf"{CURRENCY}|{MEASURE}$|\s{SPACED_MEASURE}$"
+_UNIT = rf"{CURRENCY}|{MEASURE}$|\s{SPACED_MEASURE}$|\s{WORD_UNIT}$"
+_MULTIPLE = rf"(?i)^(.*[0-9]) ?({'|'.join(MULTIPLES)})$"
 
 
 @dataclass
@@ -118,12 +129,12 @@ def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Surve
             mark,
             count,
             words=words[at].nonzero()[0],
-            unit=_usual_unit(tally),
+            unit=_usual_unit(tally, max(tally["."], tally[","])),
             is_code=bool(codes[at]),
             uses_na=tally["NA"] > 0,
             is_plain=not decorated[at],
         )
-        if found.unit:
+        if len(own_units):
             _keep_one_unit(found, own_units)
         surveys.append(found)
     return surveys
@@ -168,22 +179,28 @@ def _read_simple(cells: pl.Series, *, alone: bool) -> tuple[Floats, Floats, Rows
 
 
 def _read_decorated(cells: pl.Series) -> pl.DataFrame:
-    """Read cells such as "$1,234.50", "(12)" and "1 234,5 kg", and tell gaps from words among the rest."""
+    """Read cells such as "$1,234.50", "(12)", "5,-", "€1.2M" and "1 234,5 kg", and tell gaps from words."""
     cell, text, digits = pl.col("cell"), pl.col("text"), pl.col("digits")
     rows = cells.to_frame("cell").lazy()
     # Only full-width forms are normalised, since NFKC would also turn 10² into 102.
     narrow = pl.when(cell.str.contains(r"[\uff01-\uff5e]")).then(cell.str.normalize("NFKC")).otherwise(cell)
+    is_money = pl.col("unit").str.contains(f"^{CURRENCY}$")
+    multiple = digits.str.extract(_MULTIPLE, 2).str.to_lowercase().replace_strict(MULTIPLES, default=None)
     read = (
         rows.unique()
         .with_columns(text=narrow.str.strip_chars(PADDING).str.replace(r"[\u2212\u2013]", "-"))
         .with_columns(digits=text.str.replace(_UNIT, "").str.strip_chars(), unit=text.str.extract(_UNIT, 0))
+        .with_columns(digits=digits.str.replace(r"([0-9])[.,]-+$", "${1}"), multiple=pl.when(is_money).then(multiple))
+        .with_columns(
+            digits=pl.when(pl.col("multiple").is_null()).then(digits).otherwise(digits.str.replace(_MULTIPLE, "${1}"))
+        )
         .with_columns(negative=digits.str.contains(r"^-|^\(.*\)$|-$"))
         .with_columns(digits=digits.str.replace(r"^(?:\(\s*(.*?)\s*\)|[-+]\s*(.*)|(.*)-)$", "${1}${2}${3}"))
         .with_columns(point=_number(digits, ".", ","), comma=_number(digits, ",", "."))
         .with_columns(number=pl.col("point").is_not_null() | pl.col("comma").is_not_null())
         .select(
             cell,
-            pl.col("point", "comma") * (1 - 2 * pl.col("negative").cast(pl.Float64)),
+            pl.col("point", "comma") * (1 - 2 * pl.col("negative").cast(pl.Float64)) * pl.col("multiple").fill_null(1),
             unit=pl.when("number").then(pl.col("unit").str.strip_chars()),
             word=~pl.col("number") & ~text.str.contains(GAP),
             na=text == "NA",
@@ -200,14 +217,20 @@ def _number(digits: pl.Expr, mark: str, separator: str) -> pl.Expr:
     return pl.when(fits).then(plain.cast(pl.Float64, strict=False))
 
 
-def _usual_unit(tally: Counter[str]) -> str | None:
-    units = sorted(key.removeprefix(_IN) for key in tally if key.startswith(_IN))
-    return max(units, key=lambda unit: tally[_IN + unit], default=None)
+def _usual_unit(tally: Counter[str], numbers: int) -> str | None:
+    """The commonest spelling of the commonest unit."""
+    counts = {key.removeprefix(_IN): tally[key] for key in sorted(tally) if key.startswith(_IN)}
+    totals: Counter[str] = Counter()
+    for unit, count in counts.items():
+        totals[unit_key(unit)] += count
+    borne_out = (unit for unit in counts if is_listed_unit(unit) or totals[unit_key(unit)] > 0.8 * numbers)
+    return max(borne_out, key=lambda unit: (totals[unit_key(unit)], counts[unit]), default=None)
 
 
 def _keep_one_unit(found: Survey, units: NDArray[Any]) -> None:
     """Numbers in another unit than the column's usual one cannot be compared with it, so they count as words."""
-    others = np.flatnonzero((units != "") & (units != found.unit))
+    key = found.unit and unit_key(found.unit)
+    others = np.flatnonzero(np.isin(units, [unit for unit in set(units.tolist()) if unit and unit_key(unit) != key]))
     for values in (found.values, found.with_comma):
         if values is not None:
             values[others] = np.nan

@@ -173,7 +173,7 @@ def _sources(path: PathLike, name: str, options: ReadOptions, known: Mapping[str
     text = cutting.Text(blocks, name, options.encoding)
     head = _first(1 << 20, text)
     if files.is_json(head):
-        return None if head.lstrip().startswith(b"[") else cutting.JsonPieces(text, name)
+        return None if files.is_json_document(head) else cutting.JsonPieces(text, name)
     return None if files.is_binary(head) else cutting.DelimitedPieces(text, head, name, options, known)
 
 

@@ -8,17 +8,27 @@ PADDING = " \t\r\n\v\f\0\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 TEXT_GAPS = frozenset({"", "?", "n/a", "#n/a", "null"})
 GAP = (
     r"(?i)^(?:|\?+|#?n[/.]?a\.?|<na>|nan|nat|null|\(null\)|none|nil|missing|\\n|n[/.]d\.?|k\.a\."
-    r"|[$€£]? *[-\u2013\u2014]+|\.+|\*+|#+|#(?:div/0|value|ref|num|null|name|wert|zahl)[!?]|#nv)$"
+    r"|[$€£]? *[-\u2013\u2014]+|\.+|\*+|#+|#(?:div/0|value|ref|num|null|name|wert|zahl)[!?]|#nv"
+    r"|0000-00-00(?: 00:00:00)?)$"
 )
 
-CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|CZK|BRL|kr\.?|zł|Kč)"
+CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₩₽₺₪₫฿]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|CZK|BRL|kr\.?|Rs\.?|zł|Kč)"
 MEASURE = (
     r"(?:[%‰℃℉]|°[CF]?|[kmµμ]g|[kcmµμn]m[23²³]?|m[23²³]|[mc][lL]|lbs?|oz|ft|sq ?ft|mi|mph|km/h|m/s|ms|min|sec|hrs?"
     r"|kWh?|[kMG]?Hz|[kKMGT]B|kcal|[hk]Pa|psi|mmHg|bpm|rpm|ppm|hp|cc|dB)"
 )
 # These are units only after a space: "5A" and "10s" are more often labels.
-SPACED_MEASURE = r"(?:[gmlLshtWVJN]|in|days|weeks|months|years)"
+SPACED_MEASURE = r"(?:[gmlLshtWVJN]|in|days?|weeks?|months?|years?)"
 UNIT = rf"(?:{CURRENCY}|{MEASURE}|{SPACED_MEASURE})"
+# Any other word is a unit only if a whole column bears it out: "74 bhp", but not one "2 million" among plain numbers.
+WORD_UNIT = r"(?:sq\.? )?[^\W\d_]{2,12}(?:/[^\W\d_]{1,6})?\.?"
+MULTIPLES = {
+    "k": 1e3,
+    "m": 1e6,
+    "mn": 1e6,
+    "b": 1e9,
+    "bn": 1e9,
+}  # Only of money: 4K and 5m are no thousands or millions.
 
 TOTAL = (
     r"(?:(?:(?:grand|sub|sous|overall)[- ]?)?(?:totals?|totaa?le?|totaux|sum|suma|somme)|(?:zwischen|gesamt)?summe"
@@ -40,6 +50,9 @@ _DATE = re.compile(
     rf"(?i)\d[-\d/.:,+\stz年月日년월일]*(?:[ap]m|utc)?|(?:[a-z]+,? )?(?:\d+[-/\s.a-z]{{0,6}})?{MONTH}[-/.,\s]*\d.*"
 )
 _TIME = re.compile(r"(?i)-?\d+(?::\d\d){1,2}(?:[.,]\d+)?\s?[-+:.a-z\d]{0,6}|\d\d?h\d\d|\d\d?(?:\.\d\d)?\s?[ap]\.?m\.?")
+# Too like names to tell a header by, but worth a full reading.
+_RARE_NUMBER = re.compile(rf"[-+]?\d[\d.,'\s]*\s{WORD_UNIT}|-?{CURRENCY} ?\d[\d.,]* ?(?i:{'|'.join(MULTIPLES)})")
+_RARE_DATE = re.compile(r"(?i)q[1-4][-/ ]?\d{4}|\d{4}[-/ ]?q[1-4]")
 _NOTHING = re.compile(r"(?i)none|nil")
 _LONGEST_VALUE = 60
 
@@ -59,6 +72,27 @@ def looks_like_number(cell: str) -> bool:
 
 def looks_like_date(cell: str) -> bool:
     return len(cell) <= _LONGEST_VALUE and bool(_DATE.fullmatch(cell.strip(PADDING))) and not looks_like_number(cell)
+
+
+def may_be_number(cell: str) -> bool:
+    return looks_like_number(cell) or (
+        len(cell) <= _LONGEST_VALUE and bool(_RARE_NUMBER.fullmatch(cell.strip(PADDING)))
+    )
+
+
+def may_be_date(cell: str) -> bool:
+    return looks_like_date(cell) or bool(_RARE_DATE.fullmatch(cell.strip(PADDING)))
+
+
+def is_listed_unit(unit: str) -> bool:
+    return bool(re.fullmatch(UNIT, unit))
+
+
+def unit_key(unit: str) -> str:
+    """One key for kg, Kg and kgs. A first M keeps its case, since mW is not MW."""
+    key = unit.replace(".", "").replace(" ", "").lower()
+    key = key.removesuffix("s") if len(key) > 2 else key
+    return unit[0] + key[1:] if key.startswith("m") and len(key) <= 3 and key not in ("min", "mph", "mpg") else key
 
 
 def looks_like_time(cell: str) -> bool:

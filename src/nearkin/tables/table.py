@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.atomic import PathLike
-from nearkin.errors import NearkinError, suggest
+from nearkin.errors import NearkinError, meant
 from nearkin.tables.frames import to_callers
 from nearkin.tables.names import renamed, resolve
 from nearkin.tables.values import Format
@@ -60,7 +60,7 @@ class Table:
             if name not in self.formats:
                 wanted = set(names)
                 spare = [own for own in self.formats if own not in wanted]
-                hint = suggest(name, spare) if spare else "Add it, or leave it out of the fit."
+                hint = meant(name, spare) or "Add it, or leave it out of the fit with --ignore (ignore=)."
                 raise NearkinError(f"There is no column {name!r} in {self.name}. {hint}")
             if doubt := self.formats[name].get("doubt"):
                 raise NearkinError(f"Column {name!r} in {self.name} {doubt}")
