@@ -16,6 +16,7 @@ from nearkin.tables.values import as_text
 ROUNDING = 2e-3  # How far a sum as it is shown may be from the sum of what is shown.
 MOST_COLUMNS = 20
 _GLANCE_ROWS = 1000
+_TRIED = 30
 _MOST_NESTED = 50  # Groups within a group.
 _TOTALS = rf"(?i)^\W*{TOTAL}\b|\b{TOTAL}\W*$"
 _AVERAGES = r"(?i)^\W*(?:average|mean)\b|\b(?:average|mean)\W*$"
@@ -26,12 +27,13 @@ def find_subtotals(body: pl.DataFrame) -> tuple[Rows, Rows]:
     """The rows that are subtotals, and those that look so but do not add up."""
     found, doubted = np.zeros((2, body.height), bool)
     for suspects, is_labelled in _suspects(body):
-        rows = np.flatnonzero(suspects & ~found)
-        if not len(rows) or not (numbers := _numbers(body, rows)).size:
+        if not len(rows := np.flatnonzero(suspects & ~found)):
             continue
-        numbers[found] = np.nan
-        below, above = _agreement(numbers, rows), _agreement(numbers[::-1], len(numbers) - 1 - rows[::-1])[:, ::-1]
-        agrees, sums, means = max(below, above, key=lambda agreement: agreement[0].sum())
+        # Gaps in the first column, or a level called Total, are soon seen to be nothing of the sort.
+        if len(rows) > _TRIED and _judged(body[: rows[_TRIED]], rows[:_TRIED], found)[0].mean() < 1 / 3:
+            agrees = sums = means = np.zeros(len(rows), np.intp)
+        else:
+            agrees, sums, means = _judged(body, rows, found)
         if (agrees.mean() > 0.5 and sums.any()) if is_labelled else (agrees.all() and sums.sum() + means.sum() > 2):
             found[rows[agrees > 0]] = True
         if is_labelled:
@@ -62,8 +64,23 @@ def _having(rows: pl.DataFrame, pattern: str) -> NDArray[np.bool_]:
     return np.asarray(found.reshape(len(texts), rows.height).any(axis=0))
 
 
+def _judged(body: pl.DataFrame, suspects: Rows, found: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """`_agreement` with the rows above the suspects, or with those below, whichever is better."""
+    numbers = _numbers(body, suspects)
+    stated = numbers[:, suspects].T
+    numbers[:, suspects] = numbers[:, found[: body.height]] = np.nan
+    present, starts = np.isfinite(numbers), np.r_[0, suspects]
+    numbers[~present] = 0
+    with np.errstate(all="ignore"):
+        groups = np.stack(
+            [np.add.reduceat(part, starts, axis=1, dtype=float).T for part in (numbers, present, numbers != 0)]
+        )
+        above, below = _agreement(groups[:, :-1], stated), _agreement(groups[:, :0:-1], stated[::-1])[:, ::-1]
+    return max(above, below, key=lambda agreement: agreement[0].sum())
+
+
 def _numbers(body: pl.DataFrame, suspects: Rows) -> Floats:
-    """Rows x the columns in which the suspects have numbers; NaN for anything else."""
+    """The columns in which the suspects have numbers, one to a row; NaN for anything else."""
     stating = (
         column
         for column in body.get_columns()
@@ -72,28 +89,23 @@ def _numbers(body: pl.DataFrame, suspects: Rows) -> Floats:
     columns = list(stating)[:MOST_COLUMNS]
     read = iter(survey([column for column in columns if column.dtype == pl.String]))
     values = [next(read).values if column.dtype == pl.String else column.cast(float).to_numpy() for column in columns]
-    return np.array(values).T
+    return np.array(values).reshape(len(columns), body.height)
 
 
-def _agreement(numbers: Floats, suspects: Rows) -> NDArray[np.intp]:
-    """For each suspect: whether most of its numbers sum up the rows back to an earlier suspect, or to the top. Then
-    how many are sums, and how many means, of more than one value, which would hardly agree by chance."""
-    stated, parts = numbers[suspects], np.where(np.isfinite(numbers), numbers, np.nan)
-    parts[suspects] = np.nan
-    agreement, left = np.zeros((3, len(suspects)), np.intp), np.arange(len(suspects))
-    with np.errstate(all="ignore"):
-        tallies = [np.nan_to_num(parts), ~np.isnan(parts), np.abs(parts) > 0]
-        running = np.stack([np.pad(tally.cumsum(axis=0)[suspects], ((1, 0), (0, 0))) for tally in tallies])
-        for back in (*range(_MOST_NESTED), len(suspects)):
-            totals, counts, terms = running[:, left + 1] - running[:, (left - back).clip(0)]
-            is_sum, is_mean = (
-                (counts > 0) & np.isclose(value, stated[left], ROUNDING, 0) for value in (totals, totals / counts)
-            )
-            agrees = 2 * (is_sum | is_mean).sum(axis=1) > np.isfinite(stated[left]).sum(axis=1)
-            agreement[:, left] = agrees * np.array(
-                [agrees, *((m & (terms > 1)).sum(axis=1) for m in (is_sum, is_mean))]
-            )
-            left = left[~agrees]
-            if not 0 < len(left) <= len(suspects) / 2:  # Most subtotals are of the rows right beside them.
-                break
+def _agreement(groups: Floats, stated: Floats) -> NDArray[np.intp]:
+    """`groups` has the sum, count and count without zeros of the rows up to each suspect, which `stated` its numbers.
+
+    For each suspect: whether most of those are the sum or mean of its group, of the last few, or of all so far. Then
+    how many are sums, and how many means, of more than one value, which would hardly agree by chance.
+    """
+    agreement, left = np.zeros((3, len(stated)), np.intp), np.arange(len(stated))
+    running = np.pad(groups.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
+    for back in (*range(_MOST_NESTED), len(stated)):
+        totals, counts, terms = running[:, left + 1] - running[:, (left - back).clip(0)]
+        kinds = [(counts > 0) & np.isclose(value, stated[left], ROUNDING, 0) for value in (totals, totals / counts)]
+        agrees = 2 * (kinds[0] | kinds[1]).sum(axis=1) > np.isfinite(stated[left]).sum(axis=1)
+        agreement[:, left] = agrees * np.array([agrees, *((kind & (terms > 1)).sum(axis=1) for kind in kinds)])
+        left = left[~agrees]
+        if not 0 < len(left) <= len(stated) / 2:  # Most subtotals are of the rows right beside them.
+            break
     return agreement
