@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from importlib.util import find_spec
 from itertools import cycle
 from typing import Any
 
 from nearkin.errors import NearkinError
+from nearkin.extras import require
 
 # New rows travel inside their task, so that no lost worker takes them along. Dask frowns on a task above 10 MB.
 MESSAGE_BYTES = 8 << 20
@@ -15,13 +16,6 @@ MESSAGE_BYTES = 8 << 20
 
 def is_dask(value: object) -> bool:
     return "dask" in sys.modules and hasattr(type(value), "__dask_graph__")
-
-
-def require_dask() -> None:
-    if find_spec("distributed") is None:
-        raise NearkinError(
-            "A cluster needs Dask's distributed package. In nearkin's folder, run: pip install \".[dask]\""
-        )
 
 
 def connected() -> Any:
@@ -35,7 +29,7 @@ def connected() -> Any:
 
 
 def current_client() -> Any:
-    require_dask()
+    require("dask", "distributed")
     if (client := connected()) is None:
         raise NearkinError(
             "A Dask array or frame is worked on by a cluster, and there is no Dask client. Connect one first, with "
@@ -47,7 +41,7 @@ def current_client() -> Any:
 @contextmanager
 def connection(address: str) -> Iterator[None]:
     """Make the scheduler at this address the current one."""
-    require_dask()
+    require("dask", "distributed")
     if not address.strip():  # Dask would start a cluster of its own.
         raise NearkinError("--cluster needs the scheduler's address, such as tcp://10.0.0.5:8786.")
     import dask
@@ -82,4 +76,12 @@ def spread(client: Any, build: Callable[..., Any], arguments: Iterable[Sequence[
 
 def ask(client: Any, question: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
     """The answers of all at once. Dask runs each where the shard among its arguments lies."""
-    return list(client.gather([client.submit(question, *own, pure=False) for own in arguments]))
+    from distributed.client import ClosedClientError
+
+    try:
+        return list(client.gather([client.submit(question, *own, pure=False) for own in arguments]))
+    except (ClosedClientError, CancelledError) as error:
+        raise NearkinError(
+            "The known rows were on a Dask cluster, and its client has been closed or restarted. Connect one, and "
+            "make the index or model again."
+        ) from error

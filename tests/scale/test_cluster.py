@@ -161,6 +161,7 @@ def test_what_a_model_on_a_cluster_cannot_do(known, tmp_path, caplog):
         for method in (model.predict, model.neighbors, model.explain):
             with pytest.raises(NearkinError, match="settle `where` by itself"):
                 method(new, where=where)
+    assert nearkin.report(tmp_path / "known", "price", path=tmp_path / "report.html", scale="standard").exists()
     nearkin.fit(frame, "price", scale="standard").predict(frame)
     assert "will vote for itself" in caplog.text
 
@@ -170,6 +171,29 @@ def test_rows_that_tune_the_vote_do_not_vote_for_themselves():
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(1000, 3)), columns=["a", "b", "y"])
     model = nearkin.fit(dd.from_pandas(noise, npartitions=4), "y", scale="standard")
     assert model.inspect().errors["error"][0] > 1.2  # One stranger's value is off by the root of 2.
+
+
+@pytest.mark.usefixtures("small_sample")
+def test_the_sample_is_of_rows_with_a_target_and_is_not_fooled_by_a_serial(houses):
+    known = houses(3000).with_row_index("n", 500).to_pandas().sample(frac=1, random_state=0, ignore_index=True)
+    known["views"] = known["n"] * 37 + known.index % 5  # As distinct, but with no runs.
+    model = nearkin.fit(dd.from_pandas(known, npartitions=4), "price", scale="standard")
+    assert model.columns == nearkin.fit(known, "price", scale="standard").columns
+    assert ("n" in model.columns, "views" in model.columns) == (False, True)
+    known.loc[:2599, "price"] = None
+    model = nearkin.fit(dd.from_pandas(known, npartitions=4), "price", scale="standard")
+    assert model.notes[:2] == [
+        "2,600 rows without a 'price' will not vote.",
+        "Learning from a sample of 175 of the 400 known rows.",
+    ]
+    assert np.isfinite(model.predict(known[:5])["high"]).all()
+
+
+def test_a_closed_client(client, tied):
+    with distributed.Client(client.scheduler.address):
+        index = Index(da.from_array(vectors := tied(20, 3)))
+    with pytest.raises(NearkinError, match="has been closed"):
+        index.search(vectors)
 
 
 def test_predict_maps_over_partitions(client, known):
@@ -199,7 +223,7 @@ def test_command_line(client, known, run, tmp_path):
             patch.setattr("nearkin.workers.connected", lambda: None)
             here = run(command, table, "new.csv", *flags, *more)
         assert there.stdout == here.stdout
-        assert there.stderr == here.stderr if command == "predict" else "a sample of 150" in there.stderr
+        assert there.stderr == here.stderr if command == "predict" else "a sample of 175" in there.stderr
     for command, more in [("predict", ["-o", "out.xlsx"]), ("explain", ["--id", "listed", "--max-distance", "1"])]:
         there = run(command, "known", "new.csv", "-t", "price", *flags, *more, "--cluster", client.scheduler.address)
     assert there.table["query"].n_unique() == 600

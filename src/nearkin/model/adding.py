@@ -72,5 +72,5 @@ def _past_two_classes(request: Request, goal: Target, more: Table) -> tuple[Requ
 def _with_known(fit: Fit, added: Array) -> Fit:
     if fit.twins is None:
         return replace(fit, rows=np.r_[fit.rows, added])
-    at = int(fit.twins.max()) + 1  # Repeats stay at the end.
+    at = len(fit.distinct)
     return replace(fit, rows=np.insert(fit.rows, at, added), twins=np.insert(fit.twins, at, at + np.arange(len(added))))

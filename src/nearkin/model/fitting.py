@@ -35,6 +35,11 @@ class Fit:
     twins: Array | None = None
     """As in `Order`."""
 
+    @property
+    def distinct(self) -> Array:
+        """The known rows, less the repeats that were taken for copies. Those come last."""
+        return self.rows if self.twins is None else self.rows[: self.twins.max() + 1]
+
     def sample(self, most: int) -> Array:
         """A fair sample of the known rows, in no order. With a target, they are shuffled already."""
         return (self.rows if self.target else np.random.default_rng(0).permutation(self.rows))[:most]

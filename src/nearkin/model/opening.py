@@ -24,7 +24,7 @@ def fit(table: Any, target: Any = None, **options: Any) -> Model:
     """
     with collecting() as notes:
         if workers.is_dask(table) or (workers.connected() and is_path(table) and parquet_parts(table)):
-            workers.require_dask()
+            workers.current_client()
             from nearkin.model.cluster.fitting import fit_on_cluster  # It imports Dask.
 
             return fit_on_cluster(table, target, options, notes)

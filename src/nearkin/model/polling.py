@@ -139,8 +139,7 @@ class Pollster:
 
     def held_out(self, k: int, filters: Filters) -> Trial:
         """Some known rows, each put to the others. Where enough were not learned from, they need no fold's space."""
-        known, learned = self._known, self.choice.learned_rows
-        distinct = len(known) if known.twins is None else int(known.twins.max()) + 1
+        known, learned, distinct = self._known, self.choice.learned_rows, len(self._fit.distinct)
         first = learned if distinct - learned >= _ASKED_TO_CALIBRATE else 0
         places = np.unique(np.linspace(first, distinct - 1, _ASKED_TO_CALIBRATE).astype(int))
         places = places[np.argsort(known.rows[places])]

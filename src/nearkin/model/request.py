@@ -138,16 +138,9 @@ class Request:
             raise NearkinError(f"The target {self.target!r} cannot also be one of the columns that count.")
         names = self.eligible
         table.require(name for name in names if kinds.get(name, "number") in list(_TYPES))
-        columns, left_out = choose_columns(
-            table.frame[:, names] if len(rows) == len(table) else table.frame[rows, names],
-            named=options.columns is not None,
-            kinds=kinds,
-            weights=options.column_weights or {},
-            whole=options.metric == "cosine" or (table.bare and self.target is None),
-            constants=options.metric == "gower",  # They are among the columns that its mean is over.
-            text=text and self.target is None and options.metric != "gower",
-            textbook=options.scale != "auto" or options.metric not in ("euclidean", "haversine"),
-        )
+        frame = table.frame[:, names] if len(rows) == len(table) else table.frame[rows, names]
+        aimless = self.target is None
+        columns, left_out = choose_columns(frame, options, vector=table.bare and aimless, text=text and aimless)
         for kind in dict.fromkeys(column.kind for column in columns):
             note(f"Read as {kind}: {listed([column.name for column in columns if column.kind == kind])}.")
         if left_out:

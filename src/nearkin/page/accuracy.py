@@ -7,7 +7,6 @@ import numpy as np
 from nearkin.feedback import collecting
 from nearkin.jobs.evaluation import Evaluation, evaluate, spot_check
 from nearkin.model import Model
-from nearkin.page.cases import distinct_rows
 from nearkin.space import Array
 
 _MOST_REFITTED = 12_000  # Distinct rows. With more, five further fits take long, and a sample is precise enough.
@@ -17,7 +16,7 @@ _Z = 1.96  # Every interval here is for 95%.
 
 def evaluated(model: Model) -> Evaluation:
     with collecting(mute=True):
-        return evaluate(model) if len(distinct_rows(model)) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
+        return evaluate(model) if len(model.decided.distinct) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
 
 
 @dataclass(frozen=True)
@@ -38,10 +37,8 @@ class Accuracy:
         weights, always = model.request.copies()[rows], evaluation.baseline_answer
         size = _worth(model, rows, weights)
         if evaluation.task == "classify":
-            measure, gains = (
-                "accuracy",
-                (predicted == actual) * 1.0 - (evaluation.predictions["actual"] == always).to_numpy(),
-            )
+            lucky = (evaluation.predictions["actual"] == always).to_numpy()
+            measure, gains = "accuracy", (predicted == actual) * 1.0 - lucky
             low, high = wilson(evaluation.scores[measure], size)
         else:
             misses = np.abs(predicted - actual)

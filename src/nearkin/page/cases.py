@@ -75,19 +75,13 @@ class Cases:
         return cls(table, known, len(wanted), ks, [by_row[row] for row in kept])
 
 
-def distinct_rows(model: Model) -> Array:
-    """The known rows, less the repeats that the fit took for copies."""
-    rows, twins = model.decided.rows, model.decided.twins
-    return rows if twins is None else rows[: twins.max() + 1]
-
-
 def _offered(model: Model, new: Table | None) -> Array:
     if new is not None:
         return np.arange(len(new))
     if model.target is not None and len(lacking := model.request.table.frame[model.target].is_null().arg_true()):
         return lacking.to_numpy()
     # Learning takes the first rows, so the last ones need no other space than the model's own.
-    return np.sort(distinct_rows(model)[-_MOST_EXAMPLES:])
+    return np.sort(model.decided.distinct[-_MOST_EXAMPLES:])
 
 
 def _slider(model: Model, new: Table | None) -> list[int]:

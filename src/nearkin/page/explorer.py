@@ -27,9 +27,8 @@ def on_screen(places: Array) -> list[Any]:
 
 def row_name(model: Model, table: Table, row: int) -> str:
     """The row's number from 1, and its name if the user chose a column to name rows by."""
-    name = (
-        _cells(table, row, [naming]) if (naming := model.request.options.id) in table.cells.columns and naming else ""
-    )
+    naming = model.request.options.id
+    name = _cells(table, row, [naming]) if naming and naming in table.cells else ""
     return f"{row + 1:,}" + f" ({short(name, 24)})" * bool(name)
 
 
@@ -100,10 +99,8 @@ class Explorer:
         shown, rest = np.split(order, [_MOST_COLUMNS + (len(order) == _MOST_COLUMNS + 1)])
 
         def line(at: int) -> list[Any]:
-            ours, theirs = (
-                _cells(self._cases.table, case.row, self._columns[at]),
-                _cells(self._known, row, self._columns[at]),
-            )
+            ours = _cells(self._cases.table, case.row, self._columns[at])
+            theirs = _cells(self._known, row, self._columns[at])
             return [at, ours, theirs, "" if shares is None else percent(shares[at])]
 
         return {

@@ -6,11 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from nearkin.extras import require
 from nearkin.jobs.evaluation import Evaluation
 from nearkin.page.cases import Cases
 from nearkin.page.chart import Chart
 from nearkin.page.columns import Scaling
-from nearkin.page.extra import require
 from nearkin.page.palette import SHAPES
 from nearkin.page.planes import SHAPE
 from nearkin.page.text import amount, rate, short
@@ -30,7 +30,7 @@ _WIDTH, _TYPE = 4.5, 9.5  # Inches and points: small enough to stay legible when
 
 @cache
 def _figure_class() -> "type[Figure]":
-    require("matplotlib")
+    require("report", "matplotlib")
     from matplotlib.figure import Figure
 
     class Plot(Figure):
@@ -173,27 +173,11 @@ def field(chart: Chart, cases: Cases, k: int, *, lines: bool) -> "Figure":
         handles.append(axes.scatter(*places.T, color=mark.colour, alpha=0.85, linewidth=0, **style))
     labels = [_plain(mark.label, 24) for mark in chart.palette.marks]
     if lines or not cases.known:
-        handles.append(
-            axes.scatter(
-                chart.case_places[:, 0],
-                chart.case_places[:, 1],
-                s=70,
-                facecolor="white",
-                edgecolor=INK,
-                linewidth=1.6,
-                zorder=4,
-            )
-        )
+        style = {"s": 70, "facecolor": "white", "edgecolor": INK, "linewidth": 1.6, "zorder": 4}
+        handles.append(axes.scatter(*chart.case_places.T, **style))
         labels.append("the row asked" if lines else "new row")
-    legend = figure.legend(
-        handles,
-        labels,
-        loc="outside right upper",
-        frameon=False,
-        fontsize=_TYPE,
-        labelcolor=INK,
-        ncols=1 + len(labels) // 22,
-    )
+    style = {"frameon": False, "fontsize": _TYPE, "labelcolor": INK, "ncols": 1 + len(labels) // 22}
+    legend = figure.legend(handles, labels, loc="outside right upper", **style)
     legend.set_title(_plain(chart.palette.title, 24))
     legend.get_title().set(size=_TYPE, weight="bold", color=INK)
     for handle in legend.legend_handles:

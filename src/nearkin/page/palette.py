@@ -78,18 +78,10 @@ class Palette:
         texts = [amount(edge, 8) for edge in edges]
         names = ["all"]
         if texts:
-            names = [
-                f"under {texts[0]}",
-                *(f"{low} to {high}" for low, high in pairwise(texts)),
-                f"{texts[-1]} or more",
-            ]
+            names = [f"under {texts[0]}", *map(" to ".join, pairwise(texts)), f"{texts[-1]} or more"]
         colours = np.linspace(0, len(_AMOUNT_COLOURS) - 1, len(names)).round().astype(int)
-        return cls(
-            title,
-            [Mark(name, _AMOUNT_COLOURS[at]) for name, at in zip(names, colours, strict=True)],
-            edges,
-            banded=True,
-        )
+        marks = [Mark(name, _AMOUNT_COLOURS[at]) for name, at in zip(names, colours, strict=True)]
+        return cls(title, marks, edges, banded=True)
 
     def tones(self, values: Array) -> Array:
         """For class codes, or amounts."""

@@ -9,11 +9,11 @@ from typing import Any
 import nearkin
 from nearkin.atomic import PathLike, check_writable, replacing
 from nearkin.errors import NearkinError
-from nearkin.feedback import note
-from nearkin.model import Model, fit
+from nearkin.extras import require
+from nearkin.feedback import collecting, note
+from nearkin.model.model import Model, request_for
 from nearkin.page import sections
 from nearkin.page.explorer import on_screen
-from nearkin.page.extra import require
 from nearkin.page.palette import SHAPES
 from nearkin.page.text import aligned, amount, rate, short
 from nearkin.wording import counted, figure, percent
@@ -26,7 +26,11 @@ def report(table: Any, target: Any = None, new: Any = None, path: PathLike = "re
     without it, among the rows that lack a target, or else some known rows. The page contains rows of the data.
     """
     check_page(path, [table, new])
-    model, rows = model_for(table, target, options).asked(new)
+    if not isinstance(model := table, Model) or target is not None or options:
+        with collecting() as notes:
+            model = Model.of(request_for(table, target, options), notes)
+    model.require_rows("make a report")
+    model, rows = model.asked(new)
     page = _filled(sections.gathered(model, rows))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", newline="\n")
@@ -34,16 +38,9 @@ def report(table: Any, target: Any = None, new: Any = None, path: PathLike = "re
     return Path(path).expanduser()
 
 
-def model_for(table: Any, target: Any, options: dict[str, Any]) -> Model:
-    """A model is fitted again only if something else is asked of it."""
-    model = table if isinstance(table, Model) and target is None and not options else fit(table, target, **options)
-    model.require_rows("make a report")
-    return model
-
-
 def check_page(path: PathLike, inputs: list[Any]) -> None:
     """Refuse now what would fail after the work is done. The ending guards a table against a slip of the hand."""
-    require("matplotlib", "jinja2")
+    require("report", "matplotlib", "jinja2")
     check_writable(path, inputs)
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise NearkinError(f"A report is a web page, so its name must end in .html, which {path} does not.")

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.errors import NearkinError
+from nearkin.options import Options
 from nearkin.space.columns import DEGREES, HOURS_A_DAY, Array, Column, hours, places_among, spelled, stem
 
 _ID_WORDS = {"id", "uid", "uuid", "guid", "pid", "key", "no", "nr", "num", "code", "idx"}
@@ -40,41 +41,35 @@ _FEW_ROWS = 12  # Below this, a real category may well have no repeats.
 
 
 def choose_columns(
-    frame: pl.DataFrame,
-    *,
-    named: bool,
-    kinds: Mapping[str, Any],
-    weights: Mapping[str, float],
-    whole: bool,
-    constants: bool = False,
-    text: bool = False,
-    textbook: bool = False,
+    frame: pl.DataFrame, options: Options, *, vector: bool, text: bool
 ) -> tuple[list[Column], dict[str, str]]:
     """The columns that count, and why each other one is left out.
 
-    Columns that the user `named`, or gave a kind, are never taken for identifiers or free text. With `whole`, the
-    columns are one vector, and even its constants stay; `constants` keeps those alone.
-    With `text`, names and the like count as text. For the
-    `textbook` distance, nothing that could be a number or a category is taken for a place or for text.
+    Columns that the user named, or gave a kind, are never taken for identifiers or free text. Where the columns are
+    one `vector`, even its constants stay. With `text`, names and the like count as text.
     """
+    kinds, weights, named = options.kinds or {}, options.column_weights or {}, options.columns is not None
+    gower, vector = options.metric == "gower", vector or options.metric == "cosine"
+    # For a textbook distance, nothing that could be a number or a category is taken for a place or for text.
+    textbook = options.scale != "auto" or options.metric not in ("euclidean", "haversine")
     columns, left_out = [], {}
     if not textbook:
         kinds = _places(frame, kinds, weights) | dict(kinds)
     for cells in frame:
         name, kind = cells.name, kinds.get(cells.name)
         filled = cells.drop_nulls() if cells.has_nulls() else cells
-        if text and kind is None and _is_text(filled, named, textbook):
+        if text and not gower and kind is None and _is_text(filled, named, textbook):
             kind = "text"
         columns.append(_column(cells, kind, weights.get(name, 1.0)))
         if kind == "id" or not columns[-1].weight:
             left_out[name] = "marked as an identifier" if kind == "id" else "weight 0"
         elif cells.null_count() == len(cells):
             left_out[name] = "empty"
-        elif kind in ("latitude", "longitude") or (whole and cells.dtype.is_numeric()):
+        elif kind in ("latitude", "longitude") or (vector and cells.dtype.is_numeric()):
             continue
-        elif _is_constant(cells) and not constants:
+        elif _is_constant(cells) and not gower:  # Its mean is over all the columns.
             left_out[name] = "constant"
-        elif not named and kind is None and (reason := _uninformative(filled, len(cells))):
+        elif not named and kind is None and (reason := uninformative(filled, len(cells))):
             left_out[name] = reason
     if len(left_out) == len(columns):
         # A guess may not leave nothing to measure: x = 1 to 100 alone is a number, and one known row is all constant.
@@ -143,7 +138,7 @@ def _is_text(cells: pl.Series, named: bool, textbook: bool) -> bool:
     if not named and _is_serial(levels, len(cells)):
         return False
     if textbook:
-        return _uninformative(cells, len(cells)) is not None
+        return uninformative(cells, len(cells)) is not None
     return len(levels) > min(_MANY_LEVELS, len(cells) / 2)
 
 
@@ -165,7 +160,15 @@ def _is_constant(cells: pl.Series) -> bool:
     return not cells.null_count() and cells.min() == cells.max()
 
 
-def _uninformative(cells: pl.Series, rows: int) -> str | None:
+def may_be_serial(sample: pl.Series) -> bool:
+    """Whether only the want of a run keeps these numbers from being an identifier."""
+    cells = sample.drop_nulls()
+    if not (cells.dtype.is_numeric() and cells.n_unique() >= _NEARLY_UNIQUE * len(sample)):
+        return False
+    return bool((cells.floor() == cells).all()) and not uninformative(cells, len(sample))
+
+
+def uninformative(cells: pl.Series, rows: int) -> str | None:
     """Why a column that varies still says nothing about which rows are alike."""
     if cells.dtype == pl.String:
         distinct = cells.n_unique() / len(cells)

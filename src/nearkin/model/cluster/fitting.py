@@ -1,12 +1,10 @@
 """A fit on a cluster: learn from a sample, build shards where the rows lie, and tune the vote against all of them."""
 
 from dataclasses import replace
-from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from nearkin import workers
 from nearkin.errors import NearkinError
@@ -16,14 +14,14 @@ from nearkin.learn.wild import wild
 from nearkin.model.adding import with_rows
 from nearkin.model.cluster.asking import ClusterPollster, Shards
 from nearkin.model.cluster.model import ClusterModel
-from nearkin.model.cluster.shard import Shard, joined, rows_of, typed, without_rows
+from nearkin.model.cluster.sampling import Partitions
+from nearkin.model.cluster.shard import Shard, joined, typed, without_rows
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit, fitted
 from nearkin.model.model import Model
 from nearkin.model.request import Request
 from nearkin.options import Options
-from nearkin.space import Array, Column
-from nearkin.tables import files
+from nearkin.space import Array
 from nearkin.wording import counted
 
 SAMPLE_ROWS = 200_000
@@ -34,25 +32,24 @@ def fit_on_cluster(source: Any, target: Any, options: dict[str, Any], notes: lis
     """`source` is a Dask frame, or a folder of Parquet files that the workers see at the same path."""
     client = workers.current_client()
     _check(target, Options.split(options)[0])
-    parts = _partitions(client, source)
-    lengths = np.array(workers.ask(client, len, zip(parts)))
-    if lengths.sum() <= SAMPLE_ROWS + ASKED_TO_TUNE:  # The sample would be all of it.
-        return Model.of(Request.of(joined(client.gather(parts)), target, options), notes)
-
-    def gathered(rows: Array) -> Any:
-        own = np.split(rows, np.searchsorted(rows, np.cumsum(lengths)[:-1]))
-        places = (some - first for some, first in zip(own, accumulate(lengths, initial=0), strict=False))
-        return joined(workers.ask(client, rows_of, zip(parts, places, strict=True)))
-
-    drawn = np.random.default_rng(0).choice(lengths.sum(), SAMPLE_ROWS + ASKED_TO_TUNE, replace=False)
-    sample, probes = np.sort(drawn[:SAMPLE_ROWS]), np.sort(drawn[SAMPLE_ROWS:])
-    note(f"Learning from a sample of {len(sample):,} of the {counted(int(lengths.sum()), 'row')}.")
-    request = Request.of(gathered(sample), target, options)
-    request, fit = _covering(client, parts, request, fitted(request)[0])
-    shards = _shards(client, parts, lengths, request, fit)
-    pollster = None
+    parts = Partitions.of(client, source, target)
+    rows, voters = int(parts.lengths.sum()), int(parts.counts.sum())
+    if rows <= SAMPLE_ROWS + ASKED_TO_TUNE:  # The sample would be all of it.
+        return Model.of(Request.of(joined(client.gather(parts.futures)), target, options), notes)
+    if not voters:
+        raise NearkinError(f"The target {target!r} is empty in every row.")
+    if voters < rows:
+        note(f"{counted(rows - voters, 'row')} without a {target!r} will not vote.", warn=True)
+    drawn = np.random.default_rng(0).choice(voters, min(voters, SAMPLE_ROWS + ASKED_TO_TUNE), replace=False)
+    probes, sample = map(np.sort, np.split(drawn, [min(ASKED_TO_TUNE, len(drawn) // 2)]))
+    note(f"Learning from a sample of {len(sample):,} of the {counted(voters, 'known row')}.")
+    request = Request.of(parts.drawn(sample)[0], target, options)
+    if serials := dict.fromkeys(parts.serials(request), "id"):
+        request = replace(request, options=replace(request.options, kinds={**(request.options.kinds or {}), **serials}))
+    request, fit = _covering(parts, request, fitted(request)[0])
+    shards, pollster = _shards(parts, request, fit), None
     if fit.target:
-        pollster = _tuned(shards, request, fit, gathered(probes), probes)
+        pollster = _tuned(shards, request, fit, *parts.drawn(probes))
         fit = replace(fit, choice=pollster.choice)
     name = source._name if workers.is_dask(source) else str(Path(source).expanduser().absolute())
     return ClusterModel(request, fit, notes, pollster, shards, name)
@@ -67,28 +64,11 @@ def _check(target: Any, options: Options) -> None:
         raise NearkinError(f"Each shard would estimate {options.metric} for itself. On a cluster, use another metric.")
 
 
-def _partitions(client: Any, source: Any) -> list[Any]:
-    if not workers.is_dask(source):
-        scans = files.parquet_scans(source)
-        return workers.spread(client, _read, ((scan, str(source)) for scan in scans))
-    if not hasattr(source, "columns"):
-        raise NearkinError("fit takes a Dask frame. For a Dask array, use nearkin.Index, or .to_dask_dataframe().")
-    return list(client.compute(source.to_delayed()))
-
-
-def _read(scan: pl.LazyFrame, name: str) -> pl.DataFrame:
-    try:
-        return files.from_parquet(scan.collect(), name).cells
-    except (OSError, pl.exceptions.PolarsError) as error:
-        raise NearkinError(f"A worker cannot read {name}, which must be at the same path for all: {error}") from error
-
-
-def _covering(client: Any, parts: list[Any], request: Request, fit: Fit) -> tuple[Request, Fit]:
+def _covering(parts: Partitions, request: Request, fit: Fit) -> tuple[Request, Fit]:
     """The fit, with a place for what the sample missed: rare levels and classes, gaps, and the target's extremes."""
     columns, frame = [*fit.space.sources, *([fit.target.column] if fit.target else [])], request.table.frame[fit.rows]
     seen = [(column, column.levels(frame) if column.kind == "category" else None) for column in columns]
-    reading = without_rows(request, fit)[0]
-    found = joined(workers.ask(client, _novelties, ((part, reading, seen) for part in parts)))
+    found = parts.novelties(request, seen)
     with collecting(mute=True):
         request, fit = with_rows(request, fit, request.new_rows(found), None, None)
     if fit.target and fit.choice and fit.target.task == "regress" and request.scale == "auto":
@@ -99,30 +79,15 @@ def _covering(client: Any, parts: list[Any], request: Request, fit: Fit) -> tupl
     return request, fit
 
 
-def _novelties(part: Any, request: Request, seen: list[tuple[Column, Any]]) -> Any:
-    table, voters = typed(part, request)
-    table.require(column.name for column, _ in seen)
-    frame, rows = table.frame[voters], []
-    for column, levels in seen:
-        cells = frame[column.name]
-        rows += cells.is_null().arg_true()[:1].to_list()
-        if levels is not None:
-            with collecting(mute=True):
-                unseen = column.codes(frame, levels) == len(levels)
-            rows += np.flatnonzero(unseen & cells.is_first_distinct().to_numpy()).tolist()
-        elif column.name == request.target and len(cells):
-            rows += [cells.arg_min(), cells.arg_max()]
-    return rows_of(part, voters[np.unique(rows).astype(np.int64)])
-
-
-def _shards(client: Any, parts: list[Any], lengths: Array, request: Request, fit: Fit) -> Shards:
+def _shards(parts: Partitions, request: Request, fit: Fit) -> Shards:
     """Runs of partitions, of about equal length, and as many for each of the workers' threads."""
+    client, lengths = parts.client, parts.lengths
     threads, firsts = len(workers.places(client)), np.cumsum(lengths) - lengths
     count = threads * -(-lengths.sum() // (threads * _MOST_ROWS))
     owners, shared = (firsts + lengths // 2) * count // lengths.sum(), without_rows(request, fit)
     runs = [np.flatnonzero((owners == owner) & (lengths > 0)) for owner in np.unique(owners[lengths > 0])]
     futures = workers.spread(
-        client, Shard, ((int(firsts[run[0]]), *shared, *(parts[at] for at in run)) for run in runs)
+        client, Shard, ((int(firsts[run[0]]), *shared, *(parts.futures[at] for at in run)) for run in runs)
     )
     return Shards(client, futures, sum(workers.ask(client, Shard.count, zip(futures))))
 
