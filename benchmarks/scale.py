@@ -1,8 +1,9 @@
 """Past memory, and past one process. It needs Linux, the `dask` extra, and 9 GB free in the temporary folder.
 
-    python benchmarks/scale.py [rows] [vectors] [workers] [table]
+    python benchmarks/scale.py [rows] [vectors] [model] [workers] [table]
 
-`rows` predicts 10,000,000 rows of a CSV file, and `vectors` searches a 4 GB file, both under a cap on private memory.
+Under a cap on private memory, `rows` predicts 10,000,000 rows of a CSV file, `vectors` searches a 4 GB file, and
+`model` asks a saved model of 2 GB of rows.
 `workers` races one and two Dask workers against a plain index, and `table` fits and predicts on two.
 """
 
@@ -47,19 +48,23 @@ def embeddings(rows, seed):
     return np.random.default_rng(seed).standard_normal((rows, WIDTH), np.float32)
 
 
-def _under_cap(function, arguments):
-    resource.setrlimit(resource.RLIMIT_DATA, (CAP, CAP))  # It counts all private memory, but no shared map of a file.
+def _under_cap(function, arguments, cap):
+    resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))  # It counts all private memory, but no shared map of a file.
     function(*arguments)
 
 
-def capped(what, function, *arguments):
-    child = multiprocessing.get_context("spawn").Process(target=_under_cap, args=(function, arguments))
+def private(process):
+    memory = process.memory_info()
+    return memory.rss - memory.shared
+
+
+def capped(what, function, *arguments, cap=CAP):
+    child = multiprocessing.get_context("spawn").Process(target=_under_cap, args=(function, arguments, cap))
     start, peak, processor = time.perf_counter(), 0, 0
     child.start()
     watched = psutil.Process(child.pid)
     while child.is_alive():
-        memory = watched.memory_info()
-        peak, processor = max(peak, memory.rss - memory.shared), sum(watched.cpu_times()[:2])
+        peak, processor = max(peak, private(watched)), sum(watched.cpu_times()[:2])
         time.sleep(0.02)
     assert child.exitcode == 0
     print(f"{what}: {time.perf_counter() - start:.1f} s, {processor:.1f} s of CPU, peak {peak / 1e6:,.0f} MB private")
@@ -72,17 +77,17 @@ def _predict(model, new, output):
 
 
 def rows(folder):
-    model = nearkin.fit(sales(20_000, 0), "price", k=10)
-    model.save(folder / "model.nearkin")
+    fitted = nearkin.fit(sales(20_000, 0), "price", k=10)
+    fitted.save(folder / "model.nearkin")
     for millions in (1, 10):
         with (folder / "new.csv").open("wb") as file:
             for seed in range(1, millions + 1):
                 (last := sales(1_000_000, seed).drop("price")).write_csv(file, include_header=seed == 1)
-        what = f"{millions},000,000 rows, {(folder / 'new.csv').stat().st_size / 1e6:.0f} MB, k = {model.k}"
+        what = f"{millions},000,000 rows, {(folder / 'new.csv').stat().st_size / 1e6:.0f} MB, k = {fitted.k}"
         capped(what, _predict, *(folder / name for name in ("model.nearkin", "new.csv", "answers.csv")))
         answers = pl.scan_csv(folder / "answers.csv")
         assert answers.select(pl.len()).collect().item() == millions * 1_000_000
-        assert answers.tail(1000).collect()["prediction"].equals(model.predict(last.tail(1000))["prediction"])
+        assert answers.tail(1000).collect()["prediction"].equals(fitted.predict(last.tail(1000))["prediction"])
 
 
 def _search(folder):
@@ -107,6 +112,32 @@ def vectors(folder):
         file[seed * 500_000 :][:500_000] = embeddings(500_000, seed)
     file.flush()
     capped(f"{file.nbytes / 1e9:.1f} GB of vectors: searched, checked, saved and opened", _search, folder)
+
+
+def listings(rows, seed):
+    """Sales with a long remark, which does not count."""
+    frame = sales(rows, seed)
+    words = (f"{word} {{}}, " for word in ("Built", "Extended", "Roof", "Boiler", "Wiring", "Kitchen", "Windows") * 4)
+    return frame.with_columns(remark=pl.format("".join(words), *[1930 + pl.col("age")] * 28))
+
+
+def _ask(folder, mapped):
+    new, model = listings(10_000, 100), nearkin.load(folder / "model.nearkin", mapped=mapped)
+    model.predict(new).write_parquet(folder / f"mapped {mapped}.parquet")
+    assert model.explain(new[0])[0].neighbors
+    print(f"  {private(psutil.Process()) / 1e6:,.0f} MB private after predicting {len(new):,} rows and explaining one")
+
+
+def model(folder):
+    large = nearkin.fit(listings(5000, 0), "price", ignore="remark")
+    large.add(listings(4_995_000, 1))
+    large.save(path := folder / "model.nearkin")
+    size = large.request.table.frame.estimated_size()
+    print(f"5,000,000 known rows: {size / 1e6:,.0f} MB in memory, and {path.stat().st_size / 1e6:.0f} MB saved")
+    del large
+    capped("Mapped", _ask, folder, True)
+    capped("Whole, with no cap", _ask, folder, False, cap=resource.RLIM_INFINITY)
+    assert pl.read_parquet(folder / "mapped True.parquet").equals(pl.read_parquet(folder / "mapped False.parquet"))
 
 
 @contextmanager
@@ -145,8 +176,8 @@ def workers(_):
 
 def table(folder):
     for seed in range(4):
-        sales(500_000, seed).write_parquet(folder / f"part.{seed}.parquet")
-    new = sales(50_000, 100)
+        sales(250_000, seed).write_parquet(folder / f"part.{seed}.parquet")
+    new = sales(20_000, 100)
 
     def measured(where):
         fitting, model = best_time(lambda: nearkin.fit(folder, "price"), 1, warm_up=False)
@@ -155,13 +186,13 @@ def table(folder):
         covered = new["price"].is_between(answers["low"], answers["high"]).mean()
         print(f"{where}: fit {fitting:.1f} s, predict {predicting:.1f} s, RMSE {error:.2f}, {covered:.1%} covered")
 
-    measured("2,000,000 known and 50,000 new rows, in one process")
+    measured("1,000,000 known and 20,000 new rows, in one process")
     with cluster(2):
         measured("On two workers")
 
 
 if __name__ == "__main__":
-    for case in (rows, vectors, workers, table):
+    for case in (rows, vectors, model, workers, table):
         if case.__name__ in sys.argv[1:] or not sys.argv[1:]:
             with tempfile.TemporaryDirectory() as folder:
                 case(Path(folder))
