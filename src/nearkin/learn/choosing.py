@@ -23,7 +23,7 @@ _FEWEST_TO_LEARN = 30
 class Choice:
     rule: Rule
     trust: Trust
-    curve: list[list[float]]
+    curve: Sequence[list[float]]
     """Held-out error against k, as pairs."""
     fold_spaces: Sequence[Space] = ()
     """For each fold, the space that was learned without it."""
@@ -65,7 +65,6 @@ def choose(
     if trial is None:
         asked = np.arange(max(learned_rows, len(known) - judge.asked(ASKED_TO_TUNE)), len(known))
         trial = Trial.of(judge.ballots(voters, points, asked), known.targets)
-    best, curve = judge.tune(trial)
-    errors = [[score.rule.k, score.error] for score in curve]
+    best, errors = judge.tune(trial)
     choice = Choice(best.rule, trial.trust(best.rule), errors, fold_spaces, learned_rows)
     return space, choice, voters if known is whole else None

@@ -8,7 +8,7 @@ import numpy as np
 
 from nearkin.answers import Ballots, Rule, Voters
 from nearkin.learn.known import Known
-from nearkin.learn.trials import FEWEST_FOR_FADING, Score, Trial, best_k
+from nearkin.learn.trials import FEWEST_FOR_FADING, Errors, Score, Trial, best_k, errors_of
 from nearkin.options import Options
 from nearkin.space import Array, Column, FixedSpace, Metric, Points
 
@@ -60,20 +60,19 @@ class Judge:
             return min(score.loss for score in trial.curve(replace(self.rule, weights=self.options.weights), ks))
         return trial.best_weights(self.rule, self.options.weights).loss
 
-    def tune(self, trial: Trial) -> tuple[Score, list[Score]]:
-        """The best rule, and how it fares with each k."""
+    def tune(self, trial: Trial) -> tuple[Score, Sequence[list[float]]]:
+        """The best rule, and its error with each k."""
         best = trial.best_weights(self.rule, self.options.weights)
-        curve = trial.curve(best.rule, self.ks)
         if self.options.k != "auto":
-            return best, curve
-        best = best_k(curve, self.known.targets.classes > 0)
+            return best, Errors(trial, best.rule, self.ks)
+        best = best_k(curve := trial.curve(best.rule, self.ks), self.known.targets.classes > 0)
         if self.options.weights != "auto" or len(self.known) < FEWEST_FOR_FADING:
-            return best, curve
+            return best, errors_of(curve)
         # The best of many rules may owe its lead to luck, and would then be too sure of itself. Where it is not
         # clearly better than the flattest vote, take the flattest that is about as good.
         flat = trial.score(self.rule)
         if flat.rule == best.rule or best.lead(flat) > _CLEAR_LEAD:
-            return best, curve
+            return best, errors_of(curve)
         gentler = (replace(best.rule, k=self.rule.k, sharpness=best.rule.sharpness * part) for part in (0.25, 0.5))
         best = next((score for score in (flat, *map(trial.score, gentler)) if best.lead(score) < 1), best)
-        return best, trial.curve(best.rule, self.ks)
+        return best, Errors(trial, best.rule, self.ks)

@@ -59,10 +59,13 @@ class _Hashed:
 
 
 def _ranks(column: Column, frame: pl.DataFrame) -> Array:
-    """From 0, equal for equal values, and last for a gap. Bytes, such as pixels, are counted, which beats sorting."""
-    if column.kind == "number" and (cells := frame[column.name]).dtype == pl.UInt8 and not cells.has_nulls():
-        return (np.cumsum(np.bincount(values := cells.to_numpy()) > 0) - 1)[values]
-    return np.unique(column.numbers(frame), return_inverse=True)[1]
+    """From 0, equal for equal values, and last for a gap. Whole numbers that lie close are counted, not sorted."""
+    numbers = column.numbers(frame)
+    steps = numbers - np.fmin.reduce(numbers)
+    if (span := np.fmax.reduce(steps)) < 4 * len(steps) and not (np.floor(numbers) < numbers).any():
+        whole = np.fmin(steps, span + 1).astype(np.int64)
+        return (np.cumsum(np.bincount(whole) > 0) - 1)[whole]
+    return np.unique(numbers, return_inverse=True)[1]
 
 
 def canonical_order(columns: Sequence[Column], frame: pl.DataFrame, threads: int) -> Order:

@@ -1,8 +1,9 @@
 """Rules of voting, tried on held-out rows. One search serves every k and every weighting."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,6 +95,30 @@ class Trial:
 
     def trust(self, rule: Rule) -> Trust:
         return Trust.of(self._votes(rule), [truths.values for _, truths in self.batches])
+
+
+class Errors(Sequence[list[float]]):
+    """Pairs of k and the held-out error, worked out only if someone looks."""
+
+    def __init__(self, trial: Trial, rule: Rule, ks: list[int]) -> None:
+        self._trial, self._rule, self._ks = trial, rule, ks
+
+    @cached_property
+    def _pairs(self) -> list[list[float]]:
+        return errors_of(self._trial.curve(self._rule, self._ks))
+
+    def __len__(self) -> int:
+        return len(self._ks)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self._pairs[place]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self._pairs,)
+
+
+def errors_of(curve: list[Score]) -> list[list[float]]:
+    return [[score.rule.k, score.error] for score in curve]
 
 
 def best_k(curve: list[Score], classify: bool) -> Score:

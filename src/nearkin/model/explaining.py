@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from nearkin.answers import Trust
@@ -34,7 +35,9 @@ def explanations(
         if not vote.classes:
             low, high = trust.interval(vote, request.options.coverage)
         for place, row in enumerate(rows.tolist()):
-            members, distances, weights, gaps = voters.members(vote.ballots, place, vote.weights[place])
+            voting = voters.members(vote.ballots, place, vote.weights[place])
+            order = np.lexsort((fit.rows[voting[0]], voting[1]))
+            members, distances, weights, gaps = (part[order] for part in voting)
             known, voted = fit.rows[members], voters.targets.values[members]
             if vote.classes:
                 targets, adjustments = labels[voted], 0.0 * weights
@@ -44,6 +47,6 @@ def explanations(
                 adjustments = vote.adjust[place] * gaps + (voted - targets.to_numpy()) + 0.0
                 answer = float(vote.means[place]), None, (float(low[place]), float(high[place]))
             votes = pl.DataFrame(dict(zip(types, (known, distances, weights, targets, adjustments), strict=True)))
-            found[row] = about(*answer, bool(unusual[place]), votes.sort("distance", "row"), _space=space, _row=row)
+            found[row] = about(*answer, bool(unusual[place]), votes, _space=space, _row=row)
     nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=fit.space)
     return [found.get(row) or nobody(_row=row) for row in (range(len(asked)) if only is None else only.tolist())]

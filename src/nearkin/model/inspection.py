@@ -40,7 +40,7 @@ class Inspection(Readable):
             orient="row",
         )
         errors = pl.DataFrame(
-            fit.choice.curve if fit.choice else [], {"k": pl.Int64, "error": pl.Float64}, orient="row"
+            list(fit.choice.curve) if fit.choice else [], {"k": pl.Int64, "error": pl.Float64}, orient="row"
         )
         return cls(settings, columns, errors, notes)
 

@@ -5,14 +5,20 @@ import polars as pl
 
 from nearkin.space import Array, Points, Space
 from nearkin.spill import is_mapped, on_disk
+from nearkin.threads import in_threads
 
 _VALUES_AT_ONCE = 2**22
+_TURNED_TOGETHER = 2048  # Rows.
 
 
 def coordinates(space: Space, frame: pl.DataFrame, columns: list[str], threads: int) -> list[pl.DataFrame]:
     """Each coordinate under its name, in the order of `columns`, and then the shared ones."""
     vectors = space.encode(frame, threads).vectors
     vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
+    if not vectors.flags.f_contiguous:  # Turned in blocks, which stay in the processor's cache.
+        by_row, vectors = vectors, np.empty_like(vectors, order="F")
+        blocks = [slice(start, start + _TURNED_TOGETHER) for start in range(0, len(frame), _TURNED_TOGETHER)]
+        in_threads(lambda rows: np.copyto(vectors[rows], by_row[rows]), blocks, threads)
     places = {name: place for place, name in enumerate(columns)}
     owners, names = zip(*space.coordinates, strict=True)
     order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")

@@ -3,7 +3,7 @@
 The records below and their fields are the file format: renaming one needs a new format version and a migration.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
 
@@ -43,7 +43,7 @@ def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
             return {type(value).__name__: {part.name: packed(getattr(value, part.name)) for part in fields(value)}}
         if isinstance(value, Mapping):
             return {"dict": {name: packed(item) for name, item in value.items()}}
-        if isinstance(value, list | tuple):
+        if isinstance(value, Sequence) and not isinstance(value, str):
             return list(map(packed, value))
         if callable(value):
             raise NearkinError("A model whose metric is a function cannot be saved, since a saved file holds no code.")

@@ -1,5 +1,6 @@
 """The numbers as matplotlib figures. pyplot is never used, so no window opens and no global setting changes."""
 
+from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
 from typing import TYPE_CHECKING, Any
@@ -62,7 +63,7 @@ def _note(axes: "Axes", text: str, at: tuple[Any, Any], offset: tuple[float, flo
     axes.annotate(text, at, offset, textcoords="offset points", size=_TYPE, color=INK, va="center", **style)
 
 
-def errors(curve: list[list[float]], chosen: int, task: str) -> "Figure":
+def errors(curve: Sequence[list[float]], chosen: int, task: str) -> "Figure":
     classify, (ks, values) = task == "classify", np.array(curve).T
     figure, axes = _canvas(3, "k, the number of neighbours", "wrong answers" if classify else "root mean squared error")
     axes.plot(ks, values, color=ACCENT, linewidth=1.8, marker="o", markersize=3 * (len(ks) < 20))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ Array = NDArray[Any]
 Level = str | None  # A blank is a level of its own.
 MICROSECONDS_A_DAY = 86_400e6
 HOURS_A_DAY = 24
+_FEW_CELLS = 2000  # Python goes through this many sooner than Polars plans its queries.
 DEGREES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
@@ -46,11 +48,11 @@ class Column:
         if cells.dtype == pl.Time:
             return self._past_seam(hours(cells), HOURS_A_DAY) if self.kind == "time" else hours(cells)
         if cells.dtype.is_temporal():
-            return cells.dt.epoch("us").cast(pl.Float64).to_numpy() / MICROSECONDS_A_DAY
+            return (cells.to_numpy().astype("datetime64[us]") - np.datetime64(0, "us")) / np.timedelta64(1, "D")
         numbers = cells.cast(pl.Float64).to_numpy()
         if self.kind in DEGREES:
             return self._degrees(numbers)
-        if (wild := np.abs(numbers) > 1e150).any():
+        if cells.dtype.is_float() and (wild := np.abs(numbers) > 1e150).any():
             raise NearkinError(
                 f"Column {self.name!r} holds {numbers[wild][0]}, and no distance can be measured from that. "
                 "Empty the cell, or ignore the column."
@@ -75,22 +77,27 @@ class Column:
 
     def codes(self, frame: pl.DataFrame, levels: Sequence[Level]) -> Array:
         """Each cell's place among `levels`, or one past the last where it is not among them."""
-        cells, named = spelled(frame[self.name]), [level for level in levels if level is not None]
-        # The places of the named levels, then of anything else, then of a blank.
-        places = np.array([*(at for at, level in enumerate(levels) if level is not None), len(levels), len(levels)])
-        if len(named) < len(levels):
-            places[-1] = levels.index(None)
-
-        def look_up(cells: pl.Series) -> Array:
-            found = cells.cast(pl.Enum(named), strict=False).to_physical().cast(pl.Int64)
-            if not found.has_nulls():
-                return places[found.to_numpy()]
-            return places[found.fill_null(len(named)).to_numpy() + cells.is_null().to_numpy()]
-
+        cells = spelled(frame[self.name])
         if not levels:
             return np.zeros(len(cells), np.int64)
-        codes = look_up(cells)
-        return look_up(match_levels(cells, named)) if (codes == len(levels)).any() else codes
+        codes = _looked_up(cells, levels)
+        if (codes == len(levels)).any():
+            respelt = match_levels(cells, [level for level in levels if level is not None])
+            return codes if respelt.equals(cells) else _looked_up(respelt, levels)
+        return codes
+
+
+def _looked_up(cells: pl.Series, levels: Sequence[Level]) -> Array:
+    places = {level: place for place, level in enumerate(levels)}
+    if len(cells) <= _FEW_CELLS:
+        return np.fromiter(map(places.get, cells.to_list(), repeat(len(levels))), np.int64, len(cells))
+    blank = places.pop(None, len(levels))
+    found = cells.cast(pl.Enum(list(map(str, places))), strict=False).to_physical().cast(pl.Int64)
+    # The places of the named levels, then of anything else, then of a blank.
+    codes = np.array([*places.values(), len(levels), blank])
+    if not found.has_nulls():
+        return codes[found.to_numpy()]
+    return codes[found.fill_null(len(places)).to_numpy() + cells.is_null().to_numpy()]
 
 
 def hours(times: pl.Series) -> Array:

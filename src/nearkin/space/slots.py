@@ -64,7 +64,8 @@ class Places(NamedTuple):
     fractions: Array
 
     def take(self, rows: Array | slice) -> "Places":
-        return Places(self.slots[rows], self.fractions[rows])
+        # `take` copies whole rows, several times faster than indexing does.
+        return Places(*(part[rows] if isinstance(rows, slice) else part.take(rows, axis=0) for part in self))
 
 
 def first_slots(axes: Sequence[Axis]) -> Array:

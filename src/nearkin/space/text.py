@@ -20,6 +20,19 @@ _LETTERS = r"\p{L}\p{N}\p{M}\p{So}"
 # Letters that neither lowering nor decomposing brings to the plain ones that people type for them.
 _UNACCENTED = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "ς": "\u03c3"}
 _AT_ONCE = 2**16  # Characters, or coordinates / 8: what stays in the processor's cache.
+_PLAIN = pl.concat_str(
+    pl.lit(" "),
+    pl.col("text")
+    .str.slice(0, _LONGEST)
+    .str.normalize("NFKD")
+    .str.to_lowercase()
+    .str.replace_many(_UNACCENTED)
+    .str.replace_all("[\u0300-\u036f'\u2019]", "")
+    .str.replace_all(f"[^{_LETTERS}]+", " ")
+    .str.strip_chars()
+    .str.replace_all(r"(\d) (\d)", "${1}${2}"),
+    pl.lit(" "),
+).fill_null("")
 
 
 def text_width(rows: int, columns: int) -> int:
@@ -80,10 +93,7 @@ def without_fillers(cells: pl.Series) -> pl.Series:
 
 def _plain(cells: pl.Series) -> pl.Series:
     """Without case, accents and punctuation, and between spaces. (555) 123-4567 is 5551234567, and a gap is empty."""
-    text = spelled(cells).str.slice(0, _LONGEST).str.normalize("NFKD").str.to_lowercase().str.replace_many(_UNACCENTED)
-    text = text.str.replace_all("[\u0300-\u036f'\u2019]", "").str.replace_all(f"[^{_LETTERS}]+", " ")
-    text = text.str.strip_chars().str.replace_all(r"(\d) (\d)", "${1}${2}")
-    return (" " + text + " ").fill_null("")
+    return spelled(cells).to_frame("text").select(_PLAIN).to_series()
 
 
 def _grams(cells: pl.Series, width: int) -> Iterator[tuple[slice, Array, Array]]:

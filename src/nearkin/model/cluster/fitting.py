@@ -105,8 +105,7 @@ def _tuned(shards: Shards, request: Request, fit: Fit, probes: Any, rows: Array)
     if not len(voters):
         return pollster
     trial = pollster.held_out(judge.ks[-1], Filters())
-    best, curve = judge.tune(trial)
+    best, errors = judge.tune(trial)
     note(f"Among all {counted(shards.voters, 'known row')}: k = {best.rule.k}, with {best.rule.weights} weights.")
-    errors = [[score.rule.k, score.error] for score in curve]
     choice = replace(fit.choice, rule=best.rule, trust=trial.trust(best.rule), curve=errors)
     return ClusterPollster(request, replace(fit, choice=choice), shards, *held)
