@@ -52,6 +52,11 @@ CASES = {
     "mixed_dates.csv": (lambda: mixed(1_000_000), write, lambda path: pd.read_csv(path, parse_dates=["day"])),
     "decimals.csv": (lambda: decimals(1_000_000, 15), write, pd.read_csv),
     "german.csv": (lambda: mixed(1_000_000), write_german, lambda path: pd.read_csv(path, sep=";", decimal=",")),
+    "german_dates.csv": (
+        lambda: mixed(1_000_000),
+        write_german,
+        lambda path: pd.read_csv(path, sep=";", decimal=",", parse_dates=["day"], date_format="%d.%m.%Y"),
+    ),
     "pixels.csv": (lambda: pixels(20_000, 784), write, pd.read_csv),
     "wide.csv": (lambda: decimals(500, 10_000), write, pd.read_csv),
     "mixed.jsonl": (lambda: mixed(200_000), write, lambda path: pd.read_json(path, lines=True)),

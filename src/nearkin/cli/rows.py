@@ -34,9 +34,7 @@ def predict(
     model = open_model(known, target, options)
     _ = model.task  # Without a target, say so before the new rows are read.
     with stream_rows(model, new, typed, new_sheet, options, output) as (model, table):
-        if table is not None:
-            _refuse_known(of_known)
-        rows = _own_rows(model, of_known or new is not None) if table is None else None
+        rows = _own_rows(model, table, new, of_known)
         answer = partial(predictions, output=output, rows=rows, coverage=coverage, **filters)
         sheets = _first_comparables(model, table, rows, filters, output) if out.has_sheets else None
         out.results(results(model, table, answer, cluster=cluster), sheets)
@@ -62,9 +60,8 @@ def explain(
     asked = model.request.table if table is None else table
     if (row or 1) > len(asked):
         raise NearkinError(f"There is no row {row or 1} in {asked.name}, which has {len(asked):,}.")
-    if table is not None:
-        _refuse_known(of_known)
-    rows = [row - 1] if row else _own_rows(model, of_known or new is not None) if table is None else range(len(table))
+    own = None if row and table is None else _own_rows(model, table, new, of_known)
+    rows = [row - 1] if row else own or range(len(asked))
     shown = rows[:_MOST_EXPLAINED] if out.readable else rows
     explained = list(zip(shown, model.explain(table, rows=shown, **filters), strict=True))
 
@@ -142,9 +139,13 @@ def _comparables(model: Any, asked: Any, explained: list[tuple[int, Any]], outpu
     return {"comparables": beside(counted_from_one(votes, "query", "row"), cells)}
 
 
-def _own_rows(model: Any, of_known: bool) -> list[int]:
-    """The model's own rows that have a target, or those that lack one."""
-    table = model.request.table
+def _own_rows(model: Any, asked: Any, new: str | None, of_known: bool) -> list[int] | None:
+    """Unless new rows are `asked` about: the model's own rows that have a target, or those that lack one."""
+    if asked is not None:
+        if of_known:
+            raise NearkinError("--known answers for the rows of KNOWN, so leave out the new rows.")
+        return None
+    table, of_known = model.request.table, of_known or new is not None  # NEW was the known table itself.
     targets = table.frame[model.pollster.target.name]
     if not (rows := (targets.is_not_null() if of_known else targets.is_null()).arg_true().to_list()):
         raise NearkinError(
@@ -152,8 +153,3 @@ def _own_rows(model: Any, of_known: bool) -> list[int]:
             "--set, or use --known to answer for the known rows."
         )
     return list(rows)
-
-
-def _refuse_known(of_known: bool) -> None:
-    if of_known:
-        raise NearkinError("--known answers for the rows of KNOWN, so leave out the new rows.")

@@ -1,6 +1,5 @@
 """Files and frames to typed columns, and back. Nothing here knows of distance."""
 
-from nearkin.atomic import check_writable
 from nearkin.read_options import ReadOptions
 from nearkin.tables.keeping import concat, from_bytes, to_bytes
 from nearkin.tables.levels import match_levels
@@ -16,7 +15,6 @@ __all__ = [
     "ReadOptions",
     "Table",
     "check_output",
-    "check_writable",
     "concat",
     "from_bytes",
     "in_pieces",

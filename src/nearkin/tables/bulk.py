@@ -32,6 +32,7 @@ from nearkin.tables.values import as_text, conform
 LEAST_BYTES = 1 << 20
 _HEAD_BYTES, _HEAD_LINES = 1 << 15, 20
 _BLOCK_BYTES = 1 << 19  # Stays in the cache through the few passes over it.
+_DIGITS, _IN_DATES = (np.isin(np.arange(256), list(codes)) for codes in (b"0123456789", b"-./:"))
 
 Opener = Callable[[], BufferedIOBase]
 Bytes = NDArray[np.uint8]
@@ -66,21 +67,24 @@ def _read(opened: Opener, name: str, options: ReadOptions, expected: Collection[
     ):
         return None
 
-    likely = [column for column in sample.get_columns() if _starts_like_numbers(column)]
+    firsts = zip(sample.get_columns(), sample.row(0), strict=True)
+    likely = [column for column, first in firsts if first is None or looks_like_number(first) or is_gap(first)]
     surveys = {column.name: found for column, found in zip(likely, numbers.survey(likely), strict=True)}
     marks = {found.mark for found in surveys.values() if found.count > len(found.words)} - {None}
     mark = marks.pop() if len(marks) == 1 else None
     if mark == delimiter or options.decimal not in (None, mark):
         mark = None
     schema = {column.name: _plain_type(column, surveys.get(column.name), mark) for column in sample.get_columns()}
-    whole = [name for name, dtype in schema.items() if dtype.is_numeric() and numbers.is_whole(surveys[name].values)]
+    numeric = [name for name, dtype in schema.items() if dtype.is_numeric()]
+    whole = [name for name in numeric if numbers.is_whole(surveys[name].values)]
     if _has_leading_zero(np.frombuffer(head, np.uint8), delimiter):  # Only their text can tell which columns do.
         schema, whole = schema | dict.fromkeys(whole, pl.String), []
+        numeric = [name for name in numeric if schema[name].is_numeric()]
     if all(dtype == pl.String for dtype in schema.values()):
         return None
 
-    uses_na = any(surveys[name].uses_na for name, dtype in schema.items() if dtype.is_numeric())
-    gaps = {name: "NA" for name, dtype in schema.items() if dtype.is_numeric()} if uses_na else None
+    uses_na = any(surveys[name].uses_na for name in numeric)
+    gaps = dict.fromkeys(numeric, "NA") if uses_na else None
     split = partial(_split, opened, delimiter, above)
     with ThreadPoolExecutor(1) as pool:
         scan = pool.submit(_scan, opened, delimiter, zeros=bool(whole), groups=mark == ",")
@@ -96,10 +100,6 @@ def _read(opened: Opener, name: str, options: ReadOptions, expected: Collection[
     spelt = partial(split, dict.fromkeys(schema, pl.String), restore=has_apostrophe, n_rows=frame.height)
     frame = formulas.restore(frame) if has_apostrophe else frame
     return Source(frame, name, delimiter, spelt=spelt, decimal=mark, uses_na=uses_na)
-
-
-def _starts_like_numbers(column: pl.Series) -> bool:
-    return is_gap(first := column[0]) or looks_like_number(first)
 
 
 def _plain_type(column: pl.Series, found: numbers.Survey | None, mark: str | None) -> Any:
@@ -147,32 +147,28 @@ def _scan(opened: Opener, delimiter: str, *, zeros: bool, groups: bool) -> tuple
 
 def _has_leading_zero(codes: Bytes, delimiter: str) -> bool:
     # Line ends, spaces and quotes all come before the comma in ASCII.
-    before, digit, after = codes[:-3], codes[2:-1], codes[3:]
+    before = codes[:-3]
     found = before <= ord(",") if delimiter == "," else (before <= ord('"')) | (before == ord(delimiter))
     found &= codes[1:-2] == ord("0")
-    found &= digit >= ord("0")
-    if not found.any():
-        return False
-    found &= digit <= ord("9")
-    for mark in b"-./:":  # Those of dates and times do not count.
-        found &= after != mark
-    return bool(found.any())
+    found &= codes[2:-1] >= ord("0")
+    at = np.flatnonzero(found)
+    return bool((_DIGITS[codes[at + 2]] & ~_IN_DATES[codes[at + 3]]).any())
 
 
 def _has_group(codes: Bytes) -> bool:
     digit = codes - np.uint8(ord("0")) < 10
     found = codes[:-4] == ord(".")
-    for needed in (digit[1:-3], digit[2:-2], digit[3:-1], ~digit[4:]):
-        found &= needed
-    return bool(found.any())
+    found &= digit[3:-1] > digit[4:]
+    at = np.flatnonzero(found)
+    return bool((digit[at + 1] & digit[at + 2]).any())
 
 
 def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, delimiters_above: int) -> bool:
     """Whether it is free of empty rows, short rows, totals, and years of two digits."""
-    columns = frame.get_columns()
-    if any(column.dtype == pl.Date and (column < date(1000, 1, 1)).any() for column in columns):
+    columns, kinds = frame.get_columns(), list(map(type, frame.dtypes))
+    if any(kind is pl.Date and (columns[at] < date(1000, 1, 1)).any() for at, kind in enumerate(kinds)):
         return False
-    typed = [at for at, column in enumerate(columns) if column.dtype != pl.String]
+    typed = [at for at, kind in enumerate(kinds) if kind is not pl.String]
     if (
         all(columns[at].has_nulls() for at in typed)
         and frame[:, typed].select(pl.all_horizontal(pl.all().is_null()).any()).item()
@@ -186,4 +182,4 @@ def _is_regular(frame: pl.DataFrame, opened: Opener, delimiter: str, delimiters_
     if any(map(len, find_subtotals(corner))):
         return False
     tail = glance(pl.DataFrame([as_text(column) for column in corner.tail(TAIL_ROWS).get_columns()]))
-    return not count_footer(tail, corner, [at for at in typed if at < corner.width and columns[at].dtype != pl.Boolean])
+    return not count_footer(tail, corner, [at for at in typed if at < corner.width and kinds[at] is not pl.Boolean])

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import polars as pl
 
+from nearkin.tables.distinct import distinct_cells
 from nearkin.tables.spellings import GAP, PADDING
 
 TIME = (
@@ -33,7 +34,7 @@ class Clock:
 
 
 def read_clock(cells: pl.Series) -> Clock:
-    rows, text = cells.to_frame("cell").lazy(), pl.col("text")
+    (distinct, places), text = distinct_cells(cells), pl.col("text")
     rewritten = text
     for pattern, replacement in _REWRITES.items():
         rewritten = rewritten.str.replace(pattern, replacement)
@@ -41,18 +42,16 @@ def read_clock(cells: pl.Series) -> Clock:
     is_range = pl.col("sign").eq_missing("-") & pl.col("second").is_null()  # 9:30-10:30 names no zone.
     span = (_part("large") * 60 + _part("middle")) * 60 + _part("small")
     read = (
-        rows.unique()
-        .with_columns(text=plain_text(pl.col("cell")))
+        distinct.with_columns(text=plain_text(pl.col("cell")))
         .with_columns(time=rewritten.str.extract_groups(f"^{TIME}$"), span=text.str.extract_groups(_SPAN))
         .unnest("time", "span")
         .select(
-            "cell",
             time=pl.when(pl.col("hour").is_not_null() & ~is_range).then((of_day * 1000).cast(pl.Time)),
             span=pl.when(pl.col("minus").is_not_null()).then(-span).when(pl.col("small").is_not_null()).then(span),
             gap=text.str.contains(GAP),
         )
     )
-    found = rows.join(read, on="cell", how="left", maintain_order="left").collect()
+    found = read.collect()[places]
     return Clock(found["time"].alias(cells.name), found["span"].alias(cells.name), found["gap"].fill_null(True))
 
 

@@ -4,19 +4,18 @@ A column is first read every way it could be. Where its cells leave a choice, th
 then by the file's other columns, then by how the known table was read. What is still open becomes a doubt.
 """
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from dataclasses import replace
+from functools import cache, partial
 
 import numpy as np
 import polars as pl
 
-from nearkin.feedback import collecting, note, note_first, note_total
+from nearkin.feedback import collecting, note, note_first
 from nearkin.read_options import ReadOptions, flag
-from nearkin.tables import dates, levels, limits, numbers
+from nearkin.tables import dates, levels, numbers
 from nearkin.tables.clock import Clock, read_clock
 from nearkin.tables.grid import Source
 from nearkin.tables.spellings import (
@@ -27,42 +26,13 @@ from nearkin.tables.spellings import (
     may_be_date,
     may_be_number,
     quoted,
-    says_nothing,
     unit_key,
 )
+from nearkin.tables.strays import Column, Typed, are_strays, in_doubt, with_strays
 from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
-
-Typed = tuple[pl.Series, Format]
 
 _LONG = 100_000  # Rows, above which threads pay.
 _SIGNS_OF_CUSTOM = "[,]", r"^\s*-?[1-9][0-9]*\s*$", r"\.[0-9]{2}0\b"
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column of text, with what is known of it from outside its cells."""
-
-    cells: pl.Series
-    source: Source
-    known: Format
-    """How the known table's column was read; empty if there is none."""
-    kind: str | None
-    """The kind that it has to be, if any."""
-    spellings: Callable[[], list[str]]
-
-    @property
-    def where(self) -> str:
-        return f"column {self.cells.name!r} of {self.source.name}"
-
-    @cached_property
-    def sample(self) -> set[str]:
-        filled = self.cells.drop_nulls() if self.cells.has_nulls() else self.cells
-        return set(filled.gather_every(len(filled) // 200 + 1).to_list())
-
-    def anywhere(self, sign: str, here: object) -> bool:
-        """Whether a sign shows in these cells or, if they are a piece of a file, in any."""
-        census = self.source.census
-        return bool(census.whole(self.cells.name, Counter({sign: bool(here)}))[sign] if census else here)
 
 
 def type_columns(
@@ -126,7 +96,7 @@ def type_columns(
                 _note_mostly_numbers(column, rejected.get(name))
     names = values.columns
     formats = {name: typed[name][1] for name in names}
-    if columns or any(typed[name][0].dtype != dtype for name, dtype in values.schema.items()):
+    if columns or known or kinds:
         values = pl.DataFrame([typed[name][0] for name in names])
     return values, formats
 
@@ -154,13 +124,6 @@ def _may_be_clock(column: Column) -> bool:
     return any(map(looks_like_time, column.sample))
 
 
-def _are_strays(words: pl.Series, count: int, varied: bool) -> bool:
-    """Whether words among `count` values are slips, rather than levels such as "3+" among 1 and 2."""
-    if not varied:
-        return len(words) <= count / 50
-    return len(words) <= count / (3 if words.n_unique() <= 3 else 9)
-
-
 def _is_number(column: Column, found: numbers.Survey) -> bool:
     is_worded = found.unit and not is_listed_unit(found.unit)
     if column.kind or (found.count and not found.is_code and not len(found.words) and not is_worded):
@@ -169,15 +132,17 @@ def _is_number(column: Column, found: numbers.Survey) -> bool:
     if found.is_code or found.count < 2 or (is_worded and distinct < 3):  # "2 Door" and "4 Door" are levels.
         return False
     varied = distinct > min(12, 0.7 * found.count) or bool((found.values > np.floor(found.values)).any())
-    return _are_strays(column.cells[found.words], found.count, varied)
+    return are_strays(column.cells[found.words], found.count, varied)
 
 
 def _is_date(column: Column, found: dates.Readings) -> bool:
+    if column.kind or 0 < max(found.tally.values()) == column.cells.count():
+        return True
     read = (
         found.by_order["dmy"].is_not_null() | found.by_order["mdy"].is_not_null() | found.by_order["ymd"].is_not_null()
     )
     count, words = int(read.sum()), column.cells.filter(~read & ~found.gaps)
-    return bool(column.kind) or (count > len(words) and _are_strays(words, count, varied=True))
+    return count > len(words) and are_strays(words, count, varied=True)
 
 
 def _clock_kind(column: Column, found: Clock) -> str:
@@ -189,7 +154,7 @@ def _is_clock(column: Column, found: Clock) -> bool:
     words = column.cells.filter(read.is_null() & ~found.gaps)
     if column.kind == "number":  # New rows may give the plain numbers.
         return read.count() >= len(words)
-    return bool(column.kind) or (read.count() > len(words) and _are_strays(words, read.count(), varied=True))
+    return bool(column.kind) or (read.count() > len(words) and are_strays(words, read.count(), varied=True))
 
 
 def _as_clock(column: Column, found: Clock) -> Typed:
@@ -199,7 +164,7 @@ def _as_clock(column: Column, found: Clock) -> Typed:
         series = conform(series.fill_nan(None), {"whole": True} | column.known)
         form = kind_of(series) | {"clock": True}
         note(f"Read {column.where} as lengths of time, counted in their last part: 1:30 is 90.")
-    return _with_strays(column, series, form, (series.is_null() & ~found.gaps).arg_true().to_numpy())
+    return with_strays(column, series, form, (series.is_null() & ~found.gaps).arg_true().to_numpy())
 
 
 def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -> Typed:
@@ -210,7 +175,7 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
         row = int(np.flatnonzero((values != found.with_comma) & ~np.isnan(values))[0])
         cell, with_point, with_comma = quoted(column.cells[row]), values[row], found.with_comma[row]
         if not (mark := mark or _customary_mark(column, found)):
-            return _in_doubt(
+            return in_doubt(
                 column,
                 f"is ambiguous: {cell} could be {with_point:g} or {with_comma:g}. "
                 f"Name the decimal mark: {flag('decimal', '.')} or {flag('decimal', ',')}.",
@@ -231,9 +196,9 @@ def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -
         is_new = bool(column.known) and not usual
         if (usual and unit_key(usual) != unit_key(found.unit)) or (is_new and not is_listed_unit(found.unit)):
             theirs = f"in {usual}" if usual else "plain numbers"
-            return _in_doubt(column, f"is in {found.unit}, but the known rows are {theirs}. Convert it.")
+            return in_doubt(column, f"is in {found.unit}, but the known rows are {theirs}. Convert it.")
         note(f"Read {column.where} as numbers in {found.unit}, without that sign.", warn=is_new)
-    return _with_strays(column, series, form, found.words)
+    return with_strays(column, series, form, found.words)
 
 
 def _customary_mark(column: Column, found: numbers.Survey) -> str | None:
@@ -270,11 +235,11 @@ def _as_dates(column: Column, found: dates.Readings, given: str | None, files_or
             if found.is_mixed()
             else f"is ambiguous: {quoted(cell)} could be day-first or month-first"
         )
-        return _in_doubt(column, f"{problem}. Say which: {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}.")
+        return in_doubt(column, f"{problem}. Say which: {flag('date_order', 'dmy')} or {flag('date_order', 'mdy')}.")
     stamps = found.by_order[order or "dmy"]
     series = conform(dates.simplest(stamps), column.known)
     form = kind_of(series) | ({"order": order} if order else {}) | ({"zone": True} if found.has_zone else {})
-    return _with_strays(column, series, form, (stamps.is_null() & ~found.gaps).arg_true().to_numpy())
+    return with_strays(column, series, form, (stamps.is_null() & ~found.gaps).arg_true().to_numpy())
 
 
 def _as_words(column: Column, uses_na: bool) -> Typed:
@@ -296,47 +261,7 @@ def _as_words(column: Column, uses_na: bool) -> Typed:
     else:
         return cells, kind_of(cells) | form
     unread = (series.is_null() & cells.is_not_null()).arg_true()
-    return _with_strays(column, series, form, np.array([row for row in unread if not is_gap(cells[row])], np.intp))
-
-
-def _with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.Rows) -> Typed:
-    """Report the cells that became gaps because they are not of the column's kind."""
-    has_values = column.anywhere("value", series.null_count() < len(series))
-    if form["kind"] in ("number", "date", "time"):
-        form = form | _nothings(column, series)
-    if not len(rows):
-        return series, form
-    limits.check_cell(column.where, max(column.cells[rows].str.len_chars()))
-    either = " or ".join(column.known.get("words", ["true", "false"]))
-    wanted = {"number": "a number", "date": "a date", "time": "a time of day", "boolean": either}.get(
-        form["kind"], "a known level"
-    )
-    first = f"{quoted(column.cells[int(rows[0])])} in row {column.source.first + rows[0] + 1:,}"
-    if not has_values and form["kind"] != "boolean":  # A third answer is like any unseen level.
-        return _in_doubt(column, f"has {first}, which is not {wanted}. Correct it, or leave the cell empty.")
-    where, why = column.where, f"as gaps for not being {wanted}, first {first}"
-    note_total(("strays", where), len(rows), lambda count: f"In {where}, read {count:,} cell(s) {why}.", warn=True)
-    return series, form | {"strays": True}
-
-
-def _nothings(column: Column, series: pl.Series) -> Format:
-    """Point out "none" and "nil", which may be answers. `None` is Python's gap, unless a count lacks its 0."""
-    if series.null_count() == column.cells.null_count():
-        return {}
-    words = sorted(filter(says_nothing, column.cells.filter(series.is_null()).unique()))
-    if not words or (words == ["None"] and series.min() != 1):
-        return {}
-    advice = "If it means zero, write 0" if series.dtype.is_numeric() else "If it is unknown, leave the cell empty"
-    text = f"In {column.where}, read {quoted(words[0])} as a gap that is never filled in. {advice}."
-    note_first(("nothing", column.where), text, warn=True)
-    return {"strays": True}
-
-
-def _in_doubt(column: Column, doubt: str) -> Typed:
-    text = f"For now {column.where} stays text, because it {doubt}"
-    note_first(("doubt", column.where), text, warn=True)
-    cells, _ = levels.clean(column.cells, column.spellings(), column.where, na=False)
-    return cells, {"kind": "text", "doubt": doubt}
+    return with_strays(column, series, form, np.array([row for row in unread if not is_gap(cells[row])], np.intp))
 
 
 def _note_mostly_numbers(column: Column, found: numbers.Survey | None) -> None:

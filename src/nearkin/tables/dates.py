@@ -7,6 +7,7 @@ from datetime import datetime
 import polars as pl
 
 from nearkin.tables.clock import TIME, plain_text, since_midnight
+from nearkin.tables.distinct import distinct_cells
 from nearkin.tables.spellings import GAP, MONTH, MONTHS
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -66,7 +67,7 @@ class Readings:
         return [order for order in ORDERS[:2] if self.count(order) == most] or ["ymd"]
 
     def differ(self) -> bool:
-        return not self.by_order["dmy"].equals(self.by_order["mdy"])
+        return not self.by_order["dmy"].cast(STAMP).equals(self.by_order["mdy"].cast(STAMP))
 
     def is_mixed(self) -> bool:
         """Whether more than the odd cell can only be day-first, and as many only month-first."""
@@ -78,7 +79,7 @@ def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
     """With `surely`, the column is known to hold dates, so 20230215 and spreadsheets' day numbers count too."""
     if (plain := _read_iso(cells)) is not None:
         return Readings.of(dict.fromkeys(ORDERS, plain), cells.is_null())
-    rows, text = cells.to_frame("cell").lazy(), pl.col("text")
+    (distinct, places), text = distinct_cells(cells), pl.col("text")
     rewritten = text.str.replace(_WEEKDAY, "")
     for pattern, replacement in _REWRITES.items():
         rewritten = rewritten.str.replace(pattern, replacement)
@@ -91,27 +92,25 @@ def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
     )
     from_serial = pl.lit(datetime(1899, 12, 30)) + pl.duration(seconds=(serial * 86_400).round().cast(pl.Int64))
     read = (
-        rows.unique()
-        .with_columns(text=plain_text(pl.col("cell")))
+        distinct.with_columns(text=plain_text(pl.col("cell")))
         .with_columns(parts=rewritten.str.extract_groups(_PARTS))
         .unnest("parts")
         .with_columns(time=since_midnight())
         .select(
-            "cell",
             *((_date(order).cast(STAMP) + pl.col("time")).fill_null(from_serial).alias(order) for order in ORDERS),
             gap=text.str.contains(GAP),
             zone=pl.col("zone").is_not_null(),
         )
+        .collect()
     )
-    found = rows.join(read, on="cell", how="left", maintain_order="left").collect()
-    by_order = {order: found[order].cast(STAMP).alias(cells.name) for order in ORDERS}
-    return Readings.of(by_order, found["gap"].fill_null(True), bool(found["zone"].any()))
+    by_order = {order: simplest(read[order].cast(STAMP))[places].alias(cells.name) for order in ORDERS}
+    return Readings.of(by_order, read["gap"][places].fill_null(True), bool(read["zone"].any()))
 
 
 def simplest(stamps: pl.Series) -> pl.Series:
     """Plain dates if no value has a time of day."""
     dates = stamps.cast(pl.Date)
-    return dates if dates.cast(stamps.dtype).equals(stamps) else stamps
+    return dates if stamps.dtype == pl.Date or dates.cast(stamps.dtype).equals(stamps) else stamps
 
 
 def _read_iso(cells: pl.Series) -> pl.Series | None:

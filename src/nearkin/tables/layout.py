@@ -15,7 +15,7 @@ from nearkin.tables import limits
 from nearkin.tables.footer import count_footer
 from nearkin.tables.grid import Grid, Place, Source
 from nearkin.tables.header import Row, Top, find_top, value_columns
-from nearkin.tables.names import distinct_names, unnamed
+from nearkin.tables.names import distinct_names, renamed, unnamed
 from nearkin.tables.spellings import PADDING, quoted
 from nearkin.tables.subtotals import find_subtotals
 
@@ -222,9 +222,9 @@ def _named(body: pl.DataFrame, labels: Row | None, expected_width: int) -> pl.Da
         # Without names, a column's place is all that identifies it, so only the margins go.
         held = [at for at, column in enumerate(columns) if holds_values(column)]
         if held and len(columns) != expected_width:
-            columns = columns[held[0] : held[-1] + 1]
-        names = unnamed(len(columns))
-    else:
-        places = [at for at, column in enumerate(columns) if labels[at] or holds_values(column)]
-        columns, names = [columns[at] for at in places], distinct_names([labels[at] for at in places])
-    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
+            body = body[:, held[0] : held[-1] + 1]
+        return renamed(body, unnamed(body.width))
+    places = [at for at, column in enumerate(columns) if labels[at] or holds_values(column)]
+    return renamed(
+        body if len(places) == body.width else body[:, places], distinct_names([labels[at] for at in places])
+    )

@@ -10,6 +10,8 @@ import polars as pl
 from nearkin.errors import NearkinError, suggest
 from nearkin.tables.spellings import PADDING
 
+_PATTERN = re.compile(r"\*|\^.*\$")  # Names that Polars takes for patterns.
+
 
 def tidy(text: str) -> str:
     """A spelling without its padding, in one Unicode form."""
@@ -47,7 +49,7 @@ def distinct_names(labels: list[str]) -> list[str]:
     names = [
         " ".join(tidy(label).split()) or (f"column_{at + 1}" if at else "index") for at, label in enumerate(labels)
     ]
-    names = [f"{name}_" if re.fullmatch(r"\*|\^.*\$", name) else name for name in names]  # Patterns, to Polars.
+    names = [f"{name}_" if _PATTERN.fullmatch(name) else name for name in names]
     taken, copies = set(names), defaultdict[str, int](int)
     for at, name in enumerate(names):
         copies[name] += 1

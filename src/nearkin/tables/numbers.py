@@ -15,6 +15,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from nearkin.tables.distinct import distinct_cells
 from nearkin.tables.grid import Census
 from nearkin.tables.spellings import (
     CURRENCY,
@@ -110,14 +111,15 @@ def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Surve
     counts = zip(*(_count(mask) for mask in (by_point, by_comma, by_point | by_comma)), strict=True)
     differ = by_point & by_comma & (point != comma)
     codes = _codes(cells, point)
-    words, na = words.reshape(shape), na.reshape(shape)
+    words, uses_na = words.reshape(shape), _count(na.reshape(shape))
 
     surveys = []
     for at, (points, commas, count) in enumerate(counts):
         own_units = np.empty(0, object) if units is None else units.reshape(shape)[at]
-        tally = Counter({".": points, ",": commas, "NA": int(na[at].any())})
-        tally.update({_IN + unit: cells for unit, cells in Counter(own_units.tolist()).items() if unit})
-        tally = census.whole(columns[at].name, tally) if census else tally
+        tally = {".": points, ",": commas, "NA": uses_na[at]}
+        if len(own_units):
+            tally |= {_IN + unit: cells for unit, cells in Counter(own_units.tolist()).items() if unit}
+        tally = census.whole(columns[at].name, Counter(tally)) if census else tally
         mark = None if tally["."] == tally[","] else "." if tally["."] > tally[","] else ","
         values, other = (comma[at], point[at]) if mark == "," else (point[at], comma[at])
         if count > (commas if mark == "," else points):  # Typed by hand, with now one mark and now the other.
@@ -129,7 +131,7 @@ def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Surve
             mark,
             count,
             words=words[at].nonzero()[0],
-            unit=_usual_unit(tally, max(tally["."], tally[","])),
+            unit=_usual_unit(tally) if len(tally) > 3 else None,
             is_code=bool(codes[at]),
             uses_na=tally["NA"] > 0,
             is_plain=not decorated[at],
@@ -141,13 +143,13 @@ def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Surve
 
 
 def _count(mask: NDArray[np.bool_]) -> list[int]:
-    return [int(np.count_nonzero(row)) for row in mask]
+    return [int(np.count_nonzero(row)) for row in mask] if mask.shape[1] > 1000 else mask.sum(axis=1).tolist()
 
 
 def _codes(cells: pl.Series, values: Floats) -> NDArray[np.bool_]:
     """Which columns are whole numbers of which some have leading zeros."""
     codes = np.zeros(len(values), bool)
-    if any(is_whole(column[:64]) for column in values) and not np.isnan(values).all():
+    if not (values[:, :64] > np.floor(values[:, :64])).any(axis=1).all() and not np.isnan(values).all():
         codes = cells.str.contains(_CODE).fill_null(False).to_numpy().reshape(values.shape).any(axis=1)  # type: ignore[assignment]
         codes[codes] = [is_whole(column) for column in values[codes]]
     return codes
@@ -181,14 +183,13 @@ def _read_simple(cells: pl.Series, *, alone: bool) -> tuple[Floats, Floats, Rows
 def _read_decorated(cells: pl.Series) -> pl.DataFrame:
     """Read cells such as "$1,234.50", "(12)", "5,-", "€1.2M" and "1 234,5 kg", and tell gaps from words."""
     cell, text, digits = pl.col("cell"), pl.col("text"), pl.col("digits")
-    rows = cells.to_frame("cell").lazy()
+    distinct, places = distinct_cells(cells)
     # Only full-width forms are normalised, since NFKC would also turn 10² into 102.
     narrow = pl.when(cell.str.contains(r"[\uff01-\uff5e]")).then(cell.str.normalize("NFKC")).otherwise(cell)
     is_money = pl.col("unit").str.contains(f"^{CURRENCY}$")
     multiple = digits.str.extract(_MULTIPLE, 2).str.to_lowercase().replace_strict(MULTIPLES, default=None)
     read = (
-        rows.unique()
-        .with_columns(text=narrow.str.strip_chars(PADDING).str.replace(r"[\u2212\u2013]", "-"))
+        distinct.with_columns(text=narrow.str.strip_chars(PADDING).str.replace(r"[\u2212\u2013]", "-"))
         .with_columns(digits=text.str.replace(_UNIT, "").str.strip_chars(), unit=text.str.extract(_UNIT, 0))
         .with_columns(digits=digits.str.replace(r"([0-9])[.,]-+$", "${1}"), multiple=pl.when(is_money).then(multiple))
         .with_columns(
@@ -199,14 +200,13 @@ def _read_decorated(cells: pl.Series) -> pl.DataFrame:
         .with_columns(point=_number(digits, ".", ","), comma=_number(digits, ",", "."))
         .with_columns(number=pl.col("point").is_not_null() | pl.col("comma").is_not_null())
         .select(
-            cell,
             pl.col("point", "comma") * (1 - 2 * pl.col("negative").cast(pl.Float64)) * pl.col("multiple").fill_null(1),
             unit=pl.when("number").then(pl.col("unit").str.strip_chars()),
             word=~pl.col("number") & ~text.str.contains(GAP),
             na=text == "NA",
         )
     )
-    return rows.join(read, on="cell", how="left", maintain_order="left").collect()
+    return read.collect()[places]
 
 
 def _number(digits: pl.Expr, mark: str, separator: str) -> pl.Expr:
@@ -217,12 +217,13 @@ def _number(digits: pl.Expr, mark: str, separator: str) -> pl.Expr:
     return pl.when(fits).then(plain.cast(pl.Float64, strict=False))
 
 
-def _usual_unit(tally: Counter[str], numbers: int) -> str | None:
+def _usual_unit(tally: dict[str, int]) -> str | None:
     """The commonest spelling of the commonest unit."""
     counts = {key.removeprefix(_IN): tally[key] for key in sorted(tally) if key.startswith(_IN)}
     totals: Counter[str] = Counter()
     for unit, count in counts.items():
         totals[unit_key(unit)] += count
+    numbers = max(tally["."], tally[","])
     borne_out = (unit for unit in counts if is_listed_unit(unit) or totals[unit_key(unit)] > 0.8 * numbers)
     return max(borne_out, key=lambda unit: (totals[unit_key(unit)], counts[unit]), default=None)
 

@@ -36,8 +36,10 @@ def kind_of(series: pl.Series) -> Format:
 
 def as_kind(series: pl.Series, kind: str | None, known: Format) -> pl.Series:
     """The column itself if it is of this kind, else its values as text, to be read like any cells."""
+    if kind is None:
+        return series
     own = kind_of(series)
-    if kind is None or (own["kind"] == kind and (not known or own.get("levels") == known.get("levels"))):
+    if own["kind"] == kind and (not known or own.get("levels") == known.get("levels")):
         return series
     if own["kind"] == "boolean" and kind == "number":
         return series.cast(pl.Int64)
