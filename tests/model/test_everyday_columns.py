@@ -1,6 +1,6 @@
 """Times of day, yes and no, "none", and constants, from the file to the answer."""
 
-from datetime import time
+from datetime import time, timedelta
 
 import numpy as np
 import pandas as pd
@@ -118,3 +118,16 @@ def test_mahalanobis_takes_categories_and_gaps(houses):
     assert model.neighbors(k=3)["distance"].to_numpy() == pytest.approx(np.sort(expected)[:, 1:4].ravel())
     assert model.neighbors(table[:1].with_columns(town=pl.lit("Fir")), k=1)["distance"].item() > 0
     assert nearkin.evaluate(houses(80).drop("price"), "sold", metric="mahalanobis").scores["accuracy"] > 0.4
+
+
+def test_one_row_may_hold_a_length_of_time():
+    table = pd.DataFrame({"took": pd.to_timedelta([1.5, 5, 30], unit="h"), "x": 1.0})
+    model = nearkin.fit(table)
+    assert model.neighbors(table.iloc[2], k=1)["row"].item() == 2
+    assert model.neighbors({"took": timedelta(hours=4)}, k=1)["row"].item() == 1
+
+
+@pytest.mark.parametrize(("cells", "filled"), [(["€1.5M", "€500K"], "€1000000"), (["50,- €", "70,- €"], "60 €")])
+def test_a_filled_sum_of_money_is_written_out(cells, filled):
+    table = {"x": [0.5, 1.5, 1.0], "worth": [*cells, None]}
+    assert nearkin.impute(table, k=2, scale="standard")["worth"][2] == filled

@@ -221,3 +221,10 @@ def test_a_zipped_table_is_not_taken_for_a_workbook(loaded):
         archive.writestr("table.csv", "a,b\n1,2\n")
     with pytest.raises(NearkinError, match="unpacked first"):
         loaded(content.getvalue())
+
+
+def test_open_files_and_dicts_of_dicts():
+    frame = pd.DataFrame({"a": [1, 2], "b": ["é", "y"]})
+    text = frame.to_csv(index=False)
+    for source in (io.StringIO(text), io.BytesIO(text.encode("cp1252")), frame.to_dict()):
+        assert nearkin.read(source).rows() == [(1, "é"), (2, "y")]

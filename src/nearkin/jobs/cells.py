@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -14,7 +15,7 @@ from nearkin.space.columns import MICROSECONDS_A_DAY
 from nearkin.tables import Format, Table
 from nearkin.tables.clock import spell_span
 from nearkin.tables.frames import to_callers
-from nearkin.tables.spellings import is_gap, says_nothing
+from nearkin.tables.spellings import CURRENCY, is_gap, says_nothing
 from nearkin.tables.values import as_text, kind_of, plain_values, spell
 
 _DIGITS = r"[-+(\u2212]?[.,]?\d(?:[\d.,'\u2019\s]*\d)?(?:[eE][-+]?\d+)?\)?"
@@ -85,7 +86,10 @@ class Patch:
         if form.get("decimal") == ",":
             text = text.str.replace(".", ",", literal=True)
         if "unit" in form and len(around := re.split(_DIGITS, example, maxsplit=1)) == 2:
-            return around[0].strip("-+(\u2212") + text + around[1].strip("-)")
+            after = around[1].strip("-)")
+            if re.fullmatch(CURRENCY, form["unit"]):  # The M of one sum, or its ",-", is not for the next.
+                after = "".join(re.findall(rf"\s*{CURRENCY}", after))
+            return around[0].strip("-+(\u2212") + text + after
         return text
 
 
@@ -138,6 +142,8 @@ def _as_objects(column: Any, fills: pl.Series, values: pl.Series) -> Array:
         spelled = {spell(cell): cell for cell in held}
         if any(isinstance(cell, Decimal) for cell in held) and values.dtype.is_numeric():
             more = list(map(Decimal, more))
+        elif any(isinstance(cell, timedelta) for cell in held) and values.dtype.is_numeric():
+            more = [timedelta(seconds=value) for value in values]
         elif held and values.dtype != pl.String:
             more = [spelled.get(text, value) for text, value in zip(more, values, strict=True)]
         else:

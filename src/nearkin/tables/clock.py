@@ -7,8 +7,9 @@ import polars as pl
 from nearkin.tables.distinct import distinct_cells
 from nearkin.tables.spellings import GAP, PADDING
 
+_SECONDS = r"[0-5][0-9](?:[.,][0-9]+)?"
 TIME = (
-    r"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>[0-5][0-9](?:[.,][0-9]+)?))?"
+    rf"(?<hour>[01]?[0-9]|2[0-3]):(?<minute>[0-5][0-9])(?::(?<second>{_SECONDS}))?"
     r"\s*(?:(?<half>[ap])\.?m\.?)?\s*(?<zone>z|utc|gmt|(?<sign>[-+])(?<zone_hour>[0-9]{2}):?(?<zone_minute>[0-9]{2})?)?"
 )
 _REWRITES = {
@@ -19,7 +20,7 @@ _REWRITES = {
     r"^(?:24:00(?::00)?|midnight)$": "0:00",
     r"^noon$": "12:00",
 }
-_SPAN = r"^(?<minus>-)?(?:(?<large>[0-9]+):)?(?<middle>[0-9]+):(?<small>[0-5][0-9](?:[.,][0-9]+)?)$"
+_SPAN = rf"^(?:(?<days>-?[0-9]+) days?,? \+?|(?<minus>-))?(?:(?<large>[0-9]+):)?(?<middle>[0-9]+):(?<small>{_SECONDS})$"
 _MICROSECONDS_A_DAY = 86_400_000_000
 
 
@@ -40,7 +41,7 @@ def read_clock(cells: pl.Series) -> Clock:
         rewritten = rewritten.str.replace(pattern, replacement)
     of_day = since_midnight().dt.total_microseconds() % _MICROSECONDS_A_DAY
     is_range = pl.col("sign").eq_missing("-") & pl.col("second").is_null()  # 9:30-10:30 names no zone.
-    span = (_part("large") * 60 + _part("middle")) * 60 + _part("small")
+    span = ((_part("days") * 24 + _part("large")) * 60 + _part("middle")) * 60 + _part("small")
     read = (
         distinct.with_columns(text=plain_text(pl.col("cell")))
         .with_columns(time=rewritten.str.extract_groups(f"^{TIME}$"), span=text.str.extract_groups(_SPAN))

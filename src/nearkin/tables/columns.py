@@ -41,6 +41,7 @@ def type_columns(
     typed: dict[str, Typed] = {}
     columns: dict[str, Column] = {}
     values = plain_values(source.cells)
+    lengths = () if values is source.cells else source.cells.select(pl.col(pl.Duration)).columns
     for series in values.get_columns():
         name, form = series.name, known.get(series.name, {})
         kind = kinds.get(name) or ("text" if name in source.categories else None)
@@ -51,6 +52,8 @@ def type_columns(
             series = conform(series, form)
             is_marked = source.decimal and series.dtype.is_numeric()
             typed[name] = series, kind_of(series) | ({"decimal": source.decimal} if is_marked else {})
+            if name in lengths:  # One new row may then hold a timedelta, which comes as text.
+                typed[name][1]["clock"] = True
 
     clocks = {
         name: clock

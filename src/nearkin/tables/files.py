@@ -21,7 +21,7 @@ from nearkin.atomic import PathLike
 from nearkin.errors import NearkinError, meant
 from nearkin.read_options import ReadOptions
 from nearkin.tables import bulk, delimited, excel, limits
-from nearkin.tables.frames import from_memory, from_rows
+from nearkin.tables.frames import from_memory, from_rows, rows_in
 from nearkin.tables.grid import Source
 from nearkin.tables.layout import find_table
 
@@ -211,18 +211,15 @@ def from_json(content: bytes, name: str, lines_skipped: int = 0) -> Source:
             raise NearkinError(
                 f"Line {at:,} of {name} is not valid JSON. Each line must hold one whole row."
             ) from error
-        rows += found if isinstance(found, list) else _rows_in(found) if is_document else [found]
+        rows += found if isinstance(found, list) else _unwrapped(found) if is_document else [found]
     return from_rows(rows, name)
 
 
-def _rows_in(document: dict[str, Any]) -> list[Any]:
-    """An object holds columns, as pandas writes them, or wraps its rows, as web services do. Else it is one row."""
+def _unwrapped(document: dict[str, Any]) -> list[Any]:
+    """An object may hold its rows under a key, as pandas and web services write them."""
     if isinstance(names := document.get("columns"), list) and isinstance(document.get("data"), list):
         return [dict(zip(names, row, strict=False)) if isinstance(row, list) else row for row in document["data"]]
     for key in _WRAPPERS:
         if isinstance(rows := document.get(key), list) and rows and isinstance(rows[0], dict):
             return rows
-    columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in document.values()]
-    if columns and all(isinstance(column, dict) and column.keys() == columns[0].keys() for column in columns):
-        return [{name: column[row] for name, column in zip(document, columns, strict=True)} for row in columns[0]]
-    return [document]
+    return rows_in(document)

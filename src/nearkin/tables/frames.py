@@ -55,7 +55,10 @@ def from_memory(table: Any, name: str = "the table") -> Source:
         return from_rows(table, name)
     if hasattr(table, "__array__"):
         return _from_array(np.asanyarray(table), name)
-    raise NearkinError(f"A table is a path, a frame, a list of dicts or a 2-D array, not {type(table).__name__!r}.")
+    hint = " Pass it through nearkin.read first." * hasattr(table, "read")
+    raise NearkinError(
+        f"A table is a path, a frame, a list of dicts or a 2-D array, not {type(table).__name__!r}.{hint}"
+    )
 
 
 def from_rows(rows: Sequence[Any], name: str) -> Source:
@@ -69,6 +72,14 @@ def from_rows(rows: Sequence[Any], name: str) -> Source:
         raise NearkinError(f"The rows of {name} must be all dicts, or all lists of one length. One row is [[1, 2, 3]].")
     columns = [_from_values(values) for values in zip(*rows, strict=True)]
     return _source(getattr(rows[0], "_fields", None), columns, name)
+
+
+def rows_in(table: Mapping[Any, Any]) -> list[Any]:
+    """If every value is a column, with the same row labels or as many rows, their rows. Else the mapping is one."""
+    columns = [dict(enumerate(part)) if isinstance(part, list) else part for part in table.values()]
+    if columns and all(isinstance(column, Mapping) and column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[row] for name, column in zip(table, columns, strict=True)} for row in columns[0]]
+    return [table]
 
 
 def to_callers(result: pl.DataFrame, origin: str, index: Any) -> Any:
@@ -121,7 +132,7 @@ def _source(labels: Iterable[object] | None, columns: list[pl.Series], name: str
 
 def _from_mapping(table: Mapping[Any, Any]) -> Source:
     if not any(map(_is_sequence, table.values())):
-        return from_rows([table], "the row")
+        return from_rows(rows := rows_in(table), "the row" if len(rows) == 1 else "the table")
     lengths = {key: len(values) if _is_sequence(values) else 1 for key, values in table.items()}
     if len(set(lengths.values())) > 1:
         short, long = min(lengths, key=lengths.__getitem__), max(lengths, key=lengths.__getitem__)

@@ -10,7 +10,7 @@ import polars as pl
 from nearkin.errors import NearkinError
 from nearkin.read_options import ReadOptions
 from nearkin.tables.columns import type_columns
-from nearkin.tables.files import from_file
+from nearkin.tables.files import from_content, from_file
 from nearkin.tables.frames import from_memory
 from nearkin.tables.grid import Source
 from nearkin.tables.names import match_names, renamed, resolve
@@ -24,12 +24,18 @@ def read(source: Any, **options: Any) -> pl.DataFrame:
     """Read a table as nearkin sees it: found among titles and totals, with each column typed from all its cells.
 
     `source` is a path (CSV, TSV, Excel, Parquet, JSON Lines or .npy; text may be gzipped; "-" is standard input),
-    a frame, a list of dicts or a 2-D array. The options are `sheet`, `encoding`, `delimiter`, `header`, `footer`,
-    `decimal` and `date_order`, and each is worked out unless it is given.
+    an open file, a frame, a list of dicts or a 2-D array. The options are `sheet`, `encoding`, `delimiter`, `header`,
+    `footer`, `decimal` and `date_order`, and each is worked out unless it is given.
     """
     reading = ReadOptions.of(**options)
     if isinstance(source, str | os.PathLike):
         return type_columns(from_file(source, reading, (), keep_cells=False), reading, {}, {})[0]
+    if hasattr(source, "read") and not hasattr(source, "columns"):
+        if isinstance(content := source.read(), str):
+            content, reading = content.encode(), replace(reading, encoding="utf-8")
+        return type_columns(
+            from_content(content, str(getattr(source, "name", "the file")), reading, ()), reading, {}, {}
+        )[0]
     return load_table(source, reading).frame
 
 

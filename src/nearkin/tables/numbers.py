@@ -191,7 +191,7 @@ def _read_decorated(cells: pl.Series) -> pl.DataFrame:
     read = (
         distinct.with_columns(text=narrow.str.strip_chars(PADDING).str.replace(r"[\u2212\u2013]", "-"))
         .with_columns(digits=text.str.replace(_UNIT, "").str.strip_chars(), unit=text.str.extract(_UNIT, 0))
-        .with_columns(digits=digits.str.replace(r"([0-9])[.,]-+$", "${1}"), multiple=pl.when(is_money).then(multiple))
+        .with_columns(digits=digits.str.replace(r"([0-9][.,])-+$", "${1}0"), multiple=pl.when(is_money).then(multiple))
         .with_columns(
             digits=pl.when(pl.col("multiple").is_null()).then(digits).otherwise(digits.str.replace(_MULTIPLE, "${1}"))
         )

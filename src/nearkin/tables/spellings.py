@@ -49,7 +49,10 @@ _NUMBER = re.compile(
 _DATE = re.compile(
     rf"(?i)\d[-\d/.:,+\stz年月日년월일]*(?:[ap]m|utc)?|(?:[a-z]+,? )?(?:\d+[-/\s.a-z]{{0,6}})?{MONTH}[-/.,\s]*\d.*"
 )
-_TIME = re.compile(r"(?i)-?\d+(?::\d\d){1,2}(?:[.,]\d+)?\s?[-+:.a-z\d]{0,6}|\d\d?h\d\d|\d\d?(?:\.\d\d)?\s?[ap]\.?m\.?")
+_TIME = re.compile(
+    r"(?i)-?(?:\d+ days?,? \+?)?\d+(?::\d\d){1,2}(?:[.,]\d+)?\s?[-+:.a-z\d]{0,6}"
+    r"|\d\d?h\d\d|\d\d?(?:\.\d\d)?\s?[ap]\.?m\.?"
+)
 # Too like names to tell a header by, but worth a full reading.
 _RARE_NUMBER = re.compile(rf"[-+]?\d[\d.,'\s]*\s{WORD_UNIT}|-?{CURRENCY} ?\d[\d.,]* ?(?i:{'|'.join(MULTIPLES)})")
 _RARE_DATE = re.compile(r"(?i)q[1-4][-/ ]?\d{4}|\d{4}[-/ ]?q[1-4]")
