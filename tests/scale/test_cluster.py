@@ -74,6 +74,7 @@ def test_errors(client, tied):
 def small_sample(client, monkeypatch):
     monkeypatch.setattr("nearkin.model.cluster.fitting.SAMPLE_ROWS", 150)
     monkeypatch.setattr("nearkin.model.cluster.fitting.ASKED_TO_TUNE", 200)
+    monkeypatch.setattr("nearkin.model.cluster.asking.Shards.most_asked", lambda *_: 120)
 
 
 @pytest.fixture(scope="module")
@@ -130,9 +131,14 @@ def test_fit_on_a_dask_frame(known, houses, target, options):
 
 
 @pytest.mark.usefixtures("small_sample")
-def test_intervals_hold_under_filters(known, houses):
+def test_intervals_hold_under_filters(known, houses, tmp_path):
     model = nearkin.fit(dd.from_pandas(known, npartitions=3), "price", ignore="sold", scale="standard")
     answers = model.predict(new := houses(1000, 1), different="town")
+    dd.from_pandas(new.with_row_index("n").to_pandas(), npartitions=4).to_parquet(tmp_path)
+    lazy = dd.read_parquet(tmp_path, calculate_divisions=True)[[*model.columns, "n"]]
+    lazy = model.predict(lazy[lazy["n"] >= 250], different="town")  # One partition is empty, and others go in runs.
+    assert lazy.npartitions == 4
+    pd.testing.assert_frame_equal(lazy.compute().reset_index(drop=True), answers[250:].to_pandas())
     assert 0.84 < new["price"].is_between(answers["low"], answers["high"]).mean() < 0.96
 
 

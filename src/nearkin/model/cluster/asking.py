@@ -11,7 +11,7 @@ import polars as pl
 from nearkin import workers
 from nearkin.answers import Ballots, Targets
 from nearkin.answers.explanation import Explanation
-from nearkin.answers.merging import merged
+from nearkin.answers.merging import merged, singly
 from nearkin.errors import NearkinError
 from nearkin.learn.trials import Trial
 from nearkin.model.cluster.shard import Shard, holding, without_rows
@@ -25,7 +25,8 @@ from nearkin.search import Neighbors, nearest_of
 from nearkin.space import Array
 from nearkin.tables import Table, concat
 
-_ROWS_AT_ONCE = 65_536
+_FOUND_AT_ONCE = 2**21  # By all the shards together, for one merge. Each takes 80 bytes.
+_FEWEST_ASKED = 256
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,19 @@ class Shards:
     def ask(self, question: Callable[..., Any], *arguments: Any) -> list[Any]:
         return workers.ask(self.client, question, ((future, *arguments) for future in self.futures))
 
-    def canvass(self, question: Callable[..., Any], new: Table, wanted: Array, k: int, filters: Filters) -> Any:
-        """Runs of the `wanted` rows that are small enough to send, each with the shards' answers."""
+    def most_asked(self, k: int) -> int:
+        return max(_FEWEST_ASKED, _FOUND_AT_ONCE // ((k + 1) * len(self.futures)))
+
+    def canvass(
+        self, question: Callable[..., Any], new: Table, wanted: Array, k: int, filters: Filters, *more: Array
+    ) -> Iterator[tuple[Array, list[Any]]]:
+        """Runs of the `wanted` rows, each with the shards' answers. `more` have a value for each new row."""
         check_filters(filters)
         row_bytes = int(new.frame.estimated_size()) // max(1, len(new)) + 16 * new.frame.width
-        step = max(1, min(_ROWS_AT_ONCE, workers.MESSAGE_BYTES // row_bytes))
+        step = max(1, min(self.most_asked(k), workers.MESSAGE_BYTES // row_bytes))
         for rows in np.split(wanted, range(step, len(wanted), step)):
-            yield rows, self.ask(question, replace(new, cells=new.frame, index=None).take(rows), k, filters)
+            table = replace(new, cells=new.frame, index=None).take(rows)
+            yield rows, self.ask(question, table, k, filters, *(each[rows] for each in more))
 
     def rows(self, numbers: Array, like: Table) -> Table:
         """The known rows with these rising numbers."""
@@ -70,15 +77,16 @@ class ClusterPollster(Pollster):
                 yield rows[ballots.asked], ballots, None, self._fit.space
 
     def held_out(self, k: int, filters: Filters) -> Trial:
-        check_filters(filters)
         column, classes, rule = self.target.column, len(self.target.examples), self.choice.rule
         frame, ones = self.probes.frame, np.ones(len(self.probes))
         if classes:
             values = column.codes(frame, self.target.levels(self._request.table))
         else:
             values = column.numbers(frame).clip(rule.lowest, rule.highest)
-        sent = self.shards.ask(Shard.ballots, self.probes, k, filters, self.numbers)
-        return Trial.of(merged(sent, classes), Targets(values, classes, ones, ones))
+        runs = self.shards.canvass(Shard.ballots, self.probes, np.arange(len(ones)), k, filters, self.numbers)
+        # These are all kept, so each run is cut down to its k-th place as a shard's would be.
+        kept = [singly(replace(b, asked=rows[b.asked]), k) for rows, sent in runs for b in merged(sent, classes)]
+        return Trial.of(merged([kept], classes), Targets(values, classes, ones, ones))
 
     def explanations(self, new: Any, only: Array | None, filters: Filters) -> list[Explanation]:
         """Every row that may vote is fetched, and an ordinary model of those explains."""

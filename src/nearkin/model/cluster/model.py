@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NoReturn
 
 import dask
@@ -12,7 +13,7 @@ from nearkin.atomic import is_same_file
 from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note
 from nearkin.model.cluster.asking import ClusterFinder, Counter, Shards, check_filters
-from nearkin.model.cluster.shard import Shard, without_rows
+from nearkin.model.cluster.shard import Shard, joined, without_rows
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.inspection import Inspection
@@ -59,16 +60,22 @@ class ClusterModel(Model):
         return (answer(self, table) for table in tables)
 
     def _over_partitions(self, new: Any, method: str, options: dict[str, Any], meta: Any) -> Any:
-        """A task for each partition at each shard, and one that counts their ballots."""
+        """For each run of each partition, a task at each shard, and one that counts their ballots."""
         if new._name == self._source:
             note("These are the known rows themselves, and each will vote for itself.", warn=True)
         check_filters(filters := Filters.of(Filters.taken_from(options)))
         request, fit = without_rows(self.request, self.decided)
         fit = replace(fit, choice=replace(self.pollster.choice, trust=self.pollster.trust(filters), fold_spaces=()))
         job = dask.delayed((request, fit, filters, method, options), traverse=False)
+        step, parts = self._shards.most_asked(self.k), new.to_delayed(optimize_graph=False)  # That would fuse some.
+
+        def answered(run: Any) -> Any:
+            sent = [dask.delayed(_sent)(job, run, shard) for shard in self._shards.futures]
+            return dask.delayed(_counted)(job, run, sent)
+
         results = [
-            dask.delayed(_counted)(job, part, [dask.delayed(_sent)(job, part, shard) for shard in self._shards.futures])
-            for part in new.to_delayed()
+            dask.delayed(joined)([answered(part.iloc[a:b]) for a, b in pairwise([0, *range(step, length, step), None])])
+            for part, length in zip(parts, dask.compute(*map(dask.delayed(len), parts)), strict=True)
         ]
         return dd.from_delayed(results, meta, new.divisions if new.known_divisions else None, verify_meta=False)
 
