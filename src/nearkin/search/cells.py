@@ -5,6 +5,9 @@ a cell's codes are fetched once for all the queries that need it.
 
 The plan suits queries that are like the rows. For others the filter may be blunt, and let much of a cell through.
 Those visits are put off, and made with finer codes of every column, which bounds what any data can cost.
+
+For a large k, the limit falls so slowly that most rows measured are displaced later. So it is first guessed from a
+random sample of the rows. A query that then finds k rows has lost none; the few that do not are asked again.
 """
 
 from collections.abc import Callable, Iterator
@@ -19,15 +22,16 @@ from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
-from nearkin.search.shortlist import Shortlist
+from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
 from nearkin.search.vectors import slices
-from nearkin.threads import in_threads
+from nearkin.threads import Once, in_threads
 
 _NEVER = 2**50
 _MANY_ROWS = 20_000  # With fewer, the smaller tile is not worth compiling.
+_GUESSED_FROM, _SAMPLED = 64, 32  # The least k for which a guess pays, and the rows for each that is sampled.
 
 
 class _Filter(NamedTuple):
@@ -54,6 +58,7 @@ class Cells:
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
         self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
+        self._sample = Once(Cells._sampled)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
     def _code(self, rows: Array, sketch: Sketch, code_bytes: int, runs: list[slice], threads: int) -> Coded:
@@ -74,7 +79,7 @@ class Cells:
         in_threads(code, runs, threads)
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
         sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, few))
-        return Coded(coding, rows, size, tile.panel, frames, codes, biases, bias_bytes, *sweeps)
+        return Coded(coding, rows, size, frames, codes, biases, bias_bytes, *sweeps)
 
     @property
     def homes(self) -> Callable[[Points], Array] | None:
@@ -86,6 +91,32 @@ class Cells:
         return self._partition.homes(lead.astype(np.float64))
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
+        which, k = np.arange(len(queries.matrix)), shortlist.k
+        if _GUESSED_FROM <= k <= len(self._coded.rows) / _SAMPLED and not shortlist.counts.any():
+            limits = shortlist.limits.copy()
+            guesses = np.minimum(limits, self._guesses(queries, shortlist), out=shortlist.limits).copy()
+            self._fill(queries, which, shortlist)
+            which = np.flatnonzero((shortlist.counts < k) & (guesses < limits))
+            shortlist.counts[which], shortlist.limits[which] = 0, limits[which]
+        if len(which):
+            self._fill(queries, which, shortlist)
+
+    def _sampled(self, queries: int) -> "Cells":
+        rows = self._coded.rows
+        sample = np.sort(np.random.default_rng(0).choice(rows, len(rows) // _SAMPLED, replace=False))
+        return Cells(self._points, sample, self._metric, 1, queries, 10)
+
+    def _guesses(self, queries: Points, shortlist: Shortlist) -> Array:
+        """Distances that the k-th rows are within, for about 49 queries in 50."""
+        count, expected = len(queries.matrix), shortlist.k / _SAMPLED
+        k = int(expected + 2 * expected**0.5 + 2)
+        found = Shortlist.empty(count, room_for(k), k, np.inf)._replace(allowed=shortlist.allowed)
+        self._sample(self, count).fill(queries, found)
+        distances, rows = np.full((count, k), np.inf), np.empty((count, k), np.int64)
+        settle(found, rows[0, :0], np.arange(count) * k, distances, rows)
+        return distances[:, -1]
+
+    def _fill(self, queries: Points, which: Array, shortlist: Shortlist) -> None:
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
         asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
@@ -93,7 +124,7 @@ class Cells:
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off = []
-        for visits in self._rounds(asked, leads, shortlist):
+        for visits in self._rounds(asked, leads, which, shortlist):
             passed = self._scan(usual, visits, blunt, shortlist)
             if passed.any():
                 put_off.append(np.stack([visits, passed * checking])[:, passed > 0])
@@ -101,13 +132,13 @@ class Cells:
                 self._refine(usual, put_off, queries, shortlist)
         self._refine(usual, put_off, queries, shortlist)
 
-    def _rounds(self, asked: Asked, leads: Array, shortlist: Shortlist) -> Iterator[Array]:
+    def _rounds(self, asked: Asked, leads: Array, which: Array, shortlist: Shortlist) -> Iterator[Array]:
         """The visits of each round, in order of cell. Each is listed under the limits that the last has left."""
         count, others, batch = len(leads), len(self._coded.frames) - 1, 0
         if not others:
-            yield np.arange(count)
+            yield which
             return
-        homes = self._partition.homes(leads) << QUERY_BITS | np.arange(count)
+        homes = self._partition.homes(leads)[which] << QUERY_BITS | which
         walking = (
             self._metric,
             self._partition.boxes,
@@ -120,7 +151,7 @@ class Cells:
         while len(visits):
             yield np.sort(visits)
             batch = min(max(4, 6 * batch), 512, others)
-            visits = np.empty(count * batch, np.int64)
+            visits = np.empty(len(which) * batch, np.int64)
             visits = visits[: list_visits(*walking, shortlist, batch, visits)]
 
     def _refine(self, usual: _Filter, put_off: list[Array], queries: Points, shortlist: Shortlist) -> None:

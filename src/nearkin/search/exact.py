@@ -32,6 +32,7 @@ from nearkin.search.simd import (
     rounded,
     smaller,
     splat,
+    squared_byte_gaps,
     store,
     sum_of,
 )
@@ -154,10 +155,11 @@ def _narrow(queries: Array, shift: float, whole: Array) -> bool:
 @inline
 def byte_distance(metric: int, rows: Rows, row: int, query: Pointer) -> Any:
     """The same distance, four times sooner: between bytes no sum is rounded, so the order is of no account."""
-    values, flip, total = at(rows.data, row * rows.width), 128 if rows.kind == INT8 else 0, np.int32(0)
-    for column in range(rows.width):
-        gap = np.int32(np.int16((values[column] ^ flip) - query[column]))
-        total = np.int32(total + gap * gap)
+    values, flip = at(rows.data, row * rows.width), 128 if rows.kind == INT8 else 0
+    total = squared_byte_gaps(values, flip, query, rows.width >> 4)
+    for column in range(rows.width & -16, rows.width):
+        gap = np.int64(values[column] ^ flip) - query[column]
+        total += gap * gap
     return from_total(metric, float(total))
 
 

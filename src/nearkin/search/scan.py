@@ -34,7 +34,6 @@ class Coded(NamedTuple):
     coding: Coding
     rows: Array
     size: int  # Rows in a cell.
-    panel: int
     frames: Array
     codes: Array
     biases: Array  # As bytes, since their width is the tile's.
@@ -111,32 +110,36 @@ def list_visits(
 
 
 @inline
-def _choose(scratch: Scratch, seat: int, count: int, floor: float, ceiling: float) -> int:
-    """Of one query's marked rows, choose and count those with scores above `floor` and at most `ceiling`."""
-    size, chosen = scratch.scores.shape[1], 0
+def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, ceiling: float) -> tuple[int, int]:
+    """Of one query's rows marked in `words`, choose those with scores above `floor` and at most `ceiling`.
+
+    Gives their number, and a bit for each word that has some.
+    """
+    size, chosen, filled = scratch.scores.shape[1], 0, 0
     masks, scores = at(scratch.masks, seat * size >> 6), at(scratch.scores, seat * size)
-    for start in range(0, count, 64):
-        mask = masks[start >> 6] & first_bits(count - start)
+    while words:
+        word = lowest_bit(words)
+        words &= words - 1
+        mask = masks[word] & first_bits(count - 64 * word)
         if (floor > -np.inf or ceiling < np.inf) and mask:
-            mask &= between(at(scores, start), INT32, floor, ceiling)
-        at(scratch.chosen, start >> 6)[0] = mask
-        chosen += bit_count(mask)
-    return chosen
+            mask &= between(at(scores, 64 * word), INT32, floor, ceiling)
+        at(scratch.chosen, word)[0] = mask
+        chosen, filled = chosen + bit_count(mask), filled | (mask != 0) << word
+    return chosen, filled
 
 
 @inline
-def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, chosen: int, matrix: Rows) -> None:
+def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array) -> None:
     """List the scores and numbers of the rows just chosen, and start fetching the first few."""
-    size, start, mask = scratch.scores.shape[1], 0, scratch.chosen[0]
+    size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
     scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
     for count in range(chosen):
-        while not mask:
-            start += 64
-            mask = at(scratch.chosen, start >> 6)[0]
-        place = start + lowest_bit(mask)
-        mask &= mask - 1
+        word = lowest_bit(words)
+        place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
+        masks[word], words = mask, words & words - (mask == 0)
         at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
-        if count < 4:
+        prefetch(squares, rows[place] if len(squares) else 0)
+        if count<4:
             _fetch(matrix, rows[place])
 
 
@@ -181,11 +184,13 @@ def scan_cells(
             visit, seated = visit + 1, seated + (limit >= 0)
         for seat in range(QUERIES):
             limits[seat] *= seat < seated
-        if not seated or not sweep(
+        if not seated:
+            continue
+        words = sweep(
             coded.sweep if seated > FEW_QUERIES else coded.sweep_few,
             at(coded.codes, cell * size * row_bytes),
             at(coded.biases, cell * size * coded.bias_bytes),
-            (count + coded.panel - 1) // coded.panel,
+            count,
             row_bytes,
             coding.segment * coding.code_bytes,
             coding.shift,
@@ -196,11 +201,10 @@ def scan_cells(
             scratch.scores,
             scratch.masks,
             size,
-        ):
-            continue
+        )
         # The likeliest rows go first, and their limit rules out most others. On a first visit every row passes, and
         # it pays to list them in two goes, split at a cutoff.
-        for again in range(2):
+        for again in range(2 if words else 0):
             for seat in range(seated):
                 query, floor, ceiling = visits[seats[seat]] & _QUERY_MASK, -np.inf, np.inf
                 if again:
@@ -208,12 +212,12 @@ def scan_cells(
                 elif limits[seat] == coding.top_score and not shortlist.counts[query]:
                     ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
                 cutoffs[seat] = ceiling
-                counts[seat] = _choose(scratch, seat, count, floor, ceiling) if floor < ceiling else 0
+                counts[seat], filled = _choose(scratch, seat, words if floor < ceiling else 0, count, floor, ceiling)
                 if counts[seat] > blunt and shortlist.limits[query] < np.inf:
                     put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
                     if again:  # The first go's rows will be offered again. The limit that they set still holds.
                         shortlist.counts[query] = 0
-                _list_chosen(scratch, seat, rows, counts[seat], matrix)
+                _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
             for seat in range(seated):
                 query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
                 scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
@@ -229,8 +233,10 @@ def scan_cells(
                     if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
                         reach = _reach(metric, asked, query, shortlist)
                         limits[seat] = int(score_limit(coding, frame, at(aims, seat * AIM_SIZE), reach))
-        for word in range(QUERIES * size >> 6):
-            at(scratch.masks, word)[0] = 0
+        while words:
+            for seat in range(QUERIES):
+                at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
+            words &= words - 1
 
 
 @inline

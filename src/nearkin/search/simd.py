@@ -207,6 +207,26 @@ def tally(counts: Any, value: Any, lanes: Any) -> Any:
 
 
 @operation
+def squared_byte_gaps(values: Any, flip: Any, others: Any, runs: Any) -> Any:
+    """The sum of squared gaps between runs of 16 bytes, with the bits of `flip` inverted, and as many int16."""
+
+    def build(builder: Any, values: Any, flip: Any, others: Any, runs: Any) -> Any:
+        small, words, sums = ir.VectorType(I8, 16), ir.VectorType(ir.IntType(16), 16), ir.VectorType(I32, 8)
+        flips, totals = repeat(builder, builder.trunc(flip, I8), 16), cgutils.alloca_once_value(builder, sums(None))
+        with cgutils.for_range(builder, runs) as run:
+            start = builder.mul(run.index, I64(16))
+            some = builder.xor(builder.load(address(builder, values, start, small), align=1), flips)
+            gaps = builder.sub(builder.zext(some, words), builder.load(address(builder, others, start, words), align=1))
+            gaps = builder.sext(gaps, ir.VectorType(I32, 16))
+            squares = builder.mul(gaps, gaps)  # Added in pairs, these make one instruction.
+            pairs = builder.add(*(shuffle(builder, squares, range(first, 16, 2)) for first in (0, 1)))
+            builder.store(builder.add(builder.load(totals), pairs), totals)
+        return builder.zext(call(builder, "llvm.vector.reduce.add.v8i32", I32, builder.load(totals)), I64)
+
+    return types.int64, build
+
+
+@operation
 def prefetch(array: Any, offset: Any) -> Any:
     def build(builder: Any, data: Any, offset: Any) -> None:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), address(builder, data, offset, I8), I32(0), I32(3), I32(1))

@@ -1,6 +1,6 @@
 """A tile's sweep over a cell, written as LLVM code, since its scores must stay in registers."""
 
-from functools import cache
+from functools import cache, reduce
 from typing import Any
 
 from llvmlite import ir
@@ -17,7 +17,7 @@ _BYTES = I8.as_pointer()
 _ARGUMENTS = {
     "codes": _BYTES,  # (panel, step, row of the panel, byte of the lane)
     "biases": _BYTES,  # (panel, segment, row of the panel), as lanes.
-    "panels": I64,
+    "count": I64,  # Of rows.
     "row_bytes": I64,
     "segment_bytes": I64,
     "shift": I64,
@@ -59,7 +59,7 @@ def _step(builder: Any, tile: Tile, scores: Any, query: Any, rows: Any) -> Any:
 
 
 class _Writer:
-    """Writes a function that scores every panel of a cell, and says whether any row passed.
+    """Writes a function that scores every panel of a cell, and gives a bit for each 64 rows in which some passed.
 
     A score starts as the row's bias plus the query's term. In a panel where some score is at most its query's limit,
     all scores are stored, and a bit is set in the masks for each that passed.
@@ -77,26 +77,32 @@ class _Writer:
     def write(self) -> None:
         builder, found = self.builder, cgutils.alloca_once_value(self.builder, I64(0))
         self.make_words()
-        with cgutils.for_range(builder, self.given["panels"]) as panel:
+        self.limits = [self.each("limits", (seat, 8)) for seat in range(self.seats)]
+        self.terms = [] if self.segmented else [self.each("terms", (seat, 8)) for seat in range(self.seats)]
+        panels = builder.udiv(builder.add(self.given["count"], I64(self.tile.panel - 1)), I64(self.tile.panel))
+        with cgutils.for_range(builder, panels) as panel:
             self.score(panel.index)
-            passed = ir.VectorType(ir.IntType(1), self.lanes.count)(None)
-            for seat, slots in enumerate(self.held):
-                for slot in slots:
-                    passed = builder.or_(passed, self.passing(seat, slot))
+            lowest = (reduce(self.lower, map(builder.load, slots)) for slots in self.held)
+            passed = reduce(builder.or_, map(self.at_most, lowest, self.limits))
             bits = builder.bitcast(passed, ir.IntType(self.lanes.count))
             with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
-                builder.store(I64(1), found)
+                word = builder.udiv(self.sum((panel.index, self.tile.panel)), I64(64))
+                builder.store(builder.or_(builder.load(found), builder.shl(I64(1), word)), found)
                 self.record(panel.index)
         builder.ret(builder.load(found))
 
     def make_words(self) -> None:
-        """Repeat each lane's width of the queries' bytes, to fill a word."""
-        starts = range(0, 8, self.lane_bytes)
-        pattern = [start + byte for start in starts for _ in range(self.copies) for byte in range(self.lane_bytes)]
-        eights = self.builder.udiv(self.sum((self.given["row_bytes"], self.seats)), I64(8))
-        with cgutils.for_range(self.builder, eights) as eight:
-            some = self.load(ir.VectorType(I8, 8), "queries", (eight.index, 8))
-            self.store(shuffle(self.builder, some, pattern), "words", (eight.index, 8 * self.copies))
+        """Repeat each lane's width of the queries' bytes to fill a word, and lay the words out by step, then query."""
+        builder, row_bytes, lane = self.builder, self.given["row_bytes"], range(self.lane_bytes)
+        starts = [8 * seat + start for start in range(0, 8, self.lane_bytes) for seat in range(self.seats)]
+        pattern = [start + byte for start in starts for _ in range(self.copies) for byte in lane]
+        with cgutils.for_range(builder, builder.udiv(row_bytes, I64(8))) as eight:
+            some = ir.VectorType(I64, self.seats)(None)
+            for seat in range(self.seats):
+                own = self.load(I64, "queries", (row_bytes, seat), (eight.index, 8))
+                some = builder.insert_element(some, own, I32(seat))
+            some = builder.bitcast(some, ir.VectorType(I8, 8 * self.seats))
+            self.store(shuffle(builder, some, pattern), "words", (eight.index, len(pattern)))
 
     def score(self, panel: Any) -> None:
         builder, row_bytes, length = self.builder, self.given["row_bytes"], self.given["segment_bytes"]
@@ -112,7 +118,7 @@ class _Writer:
         shift = repeat(builder, builder.trunc(self.given["shift"], self.lanes.element), self.lanes.count)
         with cgutils.for_range(builder, segments) as segment:
             start = builder.mul(segment.index, length)
-            stop = call(builder, "llvm.umin.i64", I64, builder.add(start, length), row_bytes)
+            stop = self.lower(builder.add(start, length), row_bytes)
             self.score_segment(panel, segments, segment.index, start, stop)
             for slot, place in zip(slots, places, strict=True):
                 builder.store(builder.add(builder.load(place), builder.lshr(builder.load(slot), shift)), place)
@@ -123,7 +129,7 @@ class _Writer:
         builder, tile, size, row_bytes = self.builder, self.tile, self.vector_bytes, self.given["row_bytes"]
         biases = (builder.add(builder.mul(panel, segments), segment), size * tile.vectors)
         for seat, slots in enumerate(self.held):
-            term = self.each("terms", (segments, 8 * seat), (segment, 8))
+            term = self.each("terms", (segments, 8 * seat), (segment, 8)) if self.segmented else self.terms[seat]
             for vector, slot in enumerate(slots):
                 first = builder.add(self.load(self.lanes, "biases", biases, (vector, size)), term)
                 builder.store(first if tile.norm == EUCLIDEAN else self.lanes(None), slot)
@@ -134,28 +140,29 @@ class _Writer:
             offsets = panel_start, (step, size * tile.vectors)
             rows = [self.load(codes, "codes", *offsets, (vector, size)) for vector in range(tile.vectors)]
             for seat, slots in enumerate(self.held):
-                word = self.load(
-                    ir.IntType(8 * word_bytes), "words", (row_bytes, seat * self.copies), (step, word_bytes)
-                )
+                word = self.load(ir.IntType(8 * word_bytes), "words", (step, self.seats * word_bytes), (seat, word_bytes))
                 query = builder.bitcast(repeat(builder, word, size // word_bytes), codes)
                 for slot, row in zip(slots, rows, strict=True):
                     builder.store(_step(builder, tile, builder.load(slot), query, row), slot)
 
-    def passing(self, seat: int, slot: Any) -> Any:
+    def at_most(self, scores: Any, others: Any) -> Any:
         # AVX2 compares 64-bit lanes only as signed; they never wrap, so that is the same.
         compare = self.builder.icmp_signed if self.tile.lane_bits == 64 else self.builder.icmp_unsigned
-        return compare("<=", self.builder.load(slot), self.each("limits", (seat, 8)))
+        return compare("<=", scores, others)
+
+    def lower(self, scores: Any, others: Any) -> Any:
+        return self.builder.select(self.at_most(scores, others), scores, others)
 
     def record(self, panel: Any) -> None:
         builder, count, rows, size = self.builder, self.lanes.count, self.tile.panel, self.given["size"]
         resize, bits = builder.trunc if self.tile.lane_bits > 32 else builder.zext, ir.IntType(rows)
         for seat, slots in enumerate(self.held):
             mask = bits(0)
-            for vector, slot in enumerate(slots):
-                some = builder.zext(builder.bitcast(self.passing(seat, slot), ir.IntType(count)), bits)
-                mask = builder.or_(mask, builder.shl(some, bits(vector * count)))
-                scores = resize(builder.load(slot), ir.VectorType(I32, count))
-                self.store(scores, "scores", (size, 4 * seat), (panel, 4 * rows), (vector, 4 * count))
+            for vector, scores in enumerate(map(builder.load, slots)):
+                some = builder.bitcast(self.at_most(scores, self.limits[seat]), ir.IntType(count))
+                mask = builder.or_(mask, builder.shl(builder.zext(some, bits), bits(vector * count)))
+                place = (size, 4 * seat), (panel, 4 * rows), (vector, 4 * count)
+                self.store(resize(scores, ir.VectorType(I32, count)), "scores", *place)
             self.store(mask, "masks", (builder.udiv(size, I64(8)), seat), (panel, rows // 8))
 
     def each(self, name: str, *offsets: tuple[Any, int]) -> Any:
