@@ -166,7 +166,7 @@ def test_one_query_at_a_time_takes_the_shortcut(oracle):
     index, truth = oracle.routed("tree", rows), oracle.distances(queries, rows, "euclidean")
     for place, query in enumerate(queries):
         oracle.assert_nearest(index.search(query, 1 + 5 * place), truth[place : place + 1])
-    assert index._parts[0].shortcut
+    assert index._parts[0]._by_tree
     with pytest.raises(NearkinError, match="is nan"):
         index.search(queries[0] * np.nan, 1)
     index.add(queries[0] + 0.125)

@@ -88,7 +88,6 @@ class Index:
         self.width: int = matrix.shape[1]
         self._parts = self._parts_of(matrix)  # Replaced, never changed, so that a search under way is not disturbed.
         self._adding = Lock()
-        self._shapes_of_one = (1, self.width), (self.width,)
 
     @property
     def metric(self) -> MetricName:
@@ -106,13 +105,9 @@ class Index:
         `where` has a boolean for each indexed row, and only those marked true are found.
         """
         parts = self._parts
-        if (
-            (shortcut := parts[0].shortcut)
-            and (len(parts) == 1 and where is None and type(k) is int and 0 < k <= parts[0].count)
-            and (type(queries) is np.ndarray and queries.shape in self._shapes_of_one and queries.dtype.kind == "f")
-            and (found := shortcut(np.array(queries, np.float64, order="C", ndmin=2), k))
-        ):
-            return Neighbors(*found)
+        usual = len(parts) == 1 and where is None and type(k) is int and type(queries) is np.ndarray
+        if usual and (found := parts[0].shortcut(queries, k)):
+            return tuple.__new__(Neighbors, found)
         allowed = _allowed(parts, where)
         available = sum(part.count for _, part in allowed) - (queries is None)
         _check_count("k", k)

@@ -5,16 +5,18 @@ would. Costs are rough counts of processor cycles.
 """
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from nearkin.jit import is_compiled
 from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, Array
 from nearkin.search.metrics import Metric
-from nearkin.search.plain import General, Plain, plain_cost
-from nearkin.search.points import Points, Route
+from nearkin.search.plain import Block, General, Plain, plain_cost
+from nearkin.search.points import Points, Route, points_of
+from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
 from nearkin.search.shortlist import Shortlist, room_for
+from nearkin.search.tree import Tree, search_tree
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick
 from nearkin.threads import Once
 
@@ -22,7 +24,9 @@ from nearkin.threads import Once
 # process first spends this much on plain searches.
 _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
 _BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
-_BEFORE_SHORTCUT = 10  # Searches for one query: the shortcut, too, has to be compiled.
+_BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
+_SMALL, _SMALL_FOR_TREE = 1.8e6, 40_000  # Searches that a second thread would hardly speed up.
+_ROW = np.dtype(np.int64)
 
 
 class Part:
@@ -38,11 +42,12 @@ class Part:
     ) -> None:
         self.vectors, self.points, self._metric, self._threads, self._mask = vectors, points, metric, threads, mask
         self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
-        self.shortcut: Callable[[Array, int], Any] | None = None
+        self._by_tree: Callable[..., bool] | None = None
         self._tuned = Once(type(self)._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
+        self._width, self._most_neighbors = vectors.shape[1], min(self.count, MOST_NEIGHBORS)
         self._unmasked: Route | None = None
         self._narrowed: Part | None = None
-        self._spent, self._lone_queries = 0.0, 0
+        self._spent, self._small_searches = 0.0, 0
 
     @property
     def built(self) -> Route | None:
@@ -60,13 +65,43 @@ class Part:
         part._unmasked = self.built
         return self if part.count == self.count else part
 
+    def shortcut(self, queries: Array, k: int) -> tuple[Array, Array] | None:
+        """The distances and rows of a small search with nothing unusual about it."""
+        if queries.ndim != 2:
+            return self.shortcut(queries[None], k) if queries.ndim == 1 else None
+        count, width = queries.shape
+        if width != self._width or not 0 < k <= self._most_neighbors:
+            return None
+        search = self._by_tree if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE else self._whole(count, k)
+        if not search or queries.dtype.kind not in "fiu":
+            return None
+        if not (queries.dtype.char in "fd" and queries.dtype.isnative and queries.flags.carray):
+            queries = queries.astype(np.float64, "C")  # Each other kind of array would compile another copy.
+        distances, rows = np.empty((count, k)), np.empty((count, k), _ROW)
+        return (distances, rows) if search(queries, distances, rows) else None
+
+    def _whole(self, queries: int, k: int) -> Callable[..., bool] | None:
+        code, matrix = self._metric.code, self.points.matrix
+        if code is None or code == HAVERSINE or is_sparse(matrix):
+            return None
+        if isinstance(self.built, Tree):
+            self._small_searches += queries < 100
+            if self._small_searches >= _BEFORE_SHORTCUT:
+                self._by_tree = partial(by_tree, *self.built.taken_apart)
+        cost = plain_cost(self.count, matrix.shape[1], queries)
+        if self.built or cost + 100 * k * queries > _SMALL or not is_readable(matrix) or self._pays(cost, queries):
+            return None
+
+        def search(queries: Array, *found: Array) -> bool:
+            block = Block.of(self.points, rows := self._rows, rows, len(queries))
+            return plainly(code, block, *points_of(dense(queries), self._metric), *found)
+
+        return search
+
     def route(self, queries: int, k: int) -> Route:
         """The route for a search of this size."""
         code, matrix = self._metric.code, self.points.matrix
         if self.built:
-            self._lone_queries += queries == 1
-            if self._lone_queries > _BEFORE_SHORTCUT and code != HAVERSINE and hasattr(self.built, "shortcut"):
-                self.shortcut = self.built.shortcut()
             return self.built
         if code is None or is_sparse(matrix):
             return self._tuned(self, queries, k)
@@ -88,9 +123,8 @@ class Part:
 
     def _pays(self, cost: float, queries: int) -> bool:
         """Whether to build, rather than spend `cost` on making do."""
-        width = self.points.matrix.shape[1]
         self._spent += cost
-        if self._spent < 1.5e6 + self.count * (60 + 6 * width) + queries * (500 + 20 * width):
+        if self._spent < 1.5e6 + self.count * (60 + 6 * self._width) + queries * (500 + 20 * self._width):
             return False
         Part._spent_by_all += cost
         spent = Part._spent_by_all
@@ -101,8 +135,6 @@ class Part:
 
     def _is_compiled(self) -> bool:
         if self._is_narrow():
-            from nearkin.search.tree import search_tree
-
             return is_compiled(search_tree)
         from nearkin.search.scan import scan_cells
 
@@ -127,8 +159,6 @@ class Part:
 
             return Sparse(points, rows, code, self._threads)
         if self._is_narrow():
-            from nearkin.search.tree import Tree
-
             tree = Tree(points, rows, code, self._threads)
             if points.matrix.shape[1] <= 4 or _prunes_well(tree, points, rows, queries):
                 return tree

@@ -26,7 +26,7 @@ class Partition(NamedTuple):
 
     def homes(self, points: Array) -> Array:
         """The leaf that each point falls in."""
-        homes = np.zeros(len(points), np.int64)
+        homes = np.empty(len(points), np.int64)
         descend(self.columns, self.thresholds, points, homes)
         return homes
 
@@ -111,6 +111,8 @@ def _make_keys(
 @entry
 def descend(columns: Array, thresholds: Array, points: Array, homes: Array) -> None:
     step = len(columns)
+    for point in range(len(points)):
+        at(homes, point)[0] = 0
     while step > 1:  # Level by level, so that the points' lookups overlap.
         step >>= 1
         for point in range(len(points)):

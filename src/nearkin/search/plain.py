@@ -1,22 +1,40 @@
 """The routes that build nothing, and compare every query with every row."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from nearkin.search.exact import COSINE, LANED_FROM, Array, Rows, distance_to, from_total, rows_of, total_limit
-from nearkin.search.leaves import LEAF, by_column, measure_leaf
+from nearkin.search.leaves import LEAF, measure_leaf
 from nearkin.search.metrics import Metric
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, tighten
-from nearkin.search.simd import FLOAT64, at, entry, larger, lowest_bit, smaller
+from nearkin.search.simd import FLOAT64, at, entry, inline, larger, lowest_bit, read_one, root, smaller
 from nearkin.search.vectors import dense, is_readable, pick, slices
 
 _FEW = 6  # With fewer queries, storing rows by column costs more than it saves.
-_NO_LEAVES = np.empty((0, 0, LEAF))
 
 
 def plain_cost(count: int, width: int, queries: int) -> float:
     """Roughly, the cycles that the plain route takes."""
     return count * (queries * (0.5 * width + 20) if queries < _FEW else queries * (0.3 * width + 0.8) + 4 * width)
+
+
+class Block(NamedTuple):
+    """Some rows, and the room to compare queries with them."""
+
+    rows: Rows
+    squares: Array
+    places: Array  # Which of them to compare.
+    numbers: Array  # What to call those.
+    leaves: Array
+    spare: Array  # For a query's totals, to the end of a word of 64, and then the query at unit length.
+
+    @classmethod
+    def of(cls, points: Points, places: Array, numbers: Array, queries: int) -> "Block":
+        count, width = len(places), points.matrix.shape[1]
+        leaves = np.empty((0 if queries < _FEW else -(-count // LEAF), width, LEAF))
+        return cls(rows_of(points.matrix), points.squares, places, numbers, leaves, np.zeros(count + 64 + width))
 
 
 class Plain:
@@ -29,52 +47,54 @@ class Plain:
         self.effort = 1500 + plain_cost(len(rows), points.matrix.shape[1], self.chunk) / self.chunk
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
-        matrix, squares = self._points
-        few = len(queries.matrix) < _FEW
-        scaled = queries.matrix if few else queries.scaled()
-        in_place = few and is_readable(matrix)
-        for window in slices(len(self._rows), max(LEAF, (2**22 if in_place else 2**16) // matrix.shape[1])):
-            numbers = self._rows[window]
-            if in_place:
-                block, places = self._points, numbers
-            else:
-                block = Points(dense(pick(matrix, numbers)), squares[numbers] if len(squares) else squares)
+        (matrix, squares), count = self._points, len(queries.matrix)
+        most = 2**22 if count < _FEW and is_readable(matrix) else 2**16
+        for window in slices(len(self._rows), max(LEAF, most // matrix.shape[1])):
+            points, places, numbers = self._points, self._rows[window], self._rows[window]
+            if not is_readable(matrix):
+                points = Points(dense(pick(matrix, numbers)), squares[numbers] if len(squares) else squares)
                 places = np.arange(len(numbers))
-            leaves = _NO_LEAVES if few else by_column(block.scaled())
-            rows, totals = rows_of(block.matrix), np.zeros(len(numbers) + 64)
-            _compare(self._metric, rows, block.squares, places, numbers, leaves, totals, scaled, *queries, shortlist)
+            lay_out(block := Block.of(points, places, numbers, count))
+            compare(self._metric, block, *queries, shortlist)
+
+
+@inline
+def _scale(squares: Array, place: int) -> float:
+    """What takes a vector to unit length, under cosine. A zero vector stays at the origin."""
+    return 1 / root(squares[place]) if len(squares) and squares[place] else 1.0
 
 
 @entry
-def _compare(
-    metric: int,
-    rows: Rows,
-    squares: Array,
-    places: Array,
-    numbers: Array,
-    leaves: Array,
-    totals: Array,
-    scaled: Array,
-    queries: Array,
-    query_squares: Array,
-    shortlist: Shortlist,
-) -> None:
+def lay_out(block: Block) -> None:
+    """Store rows by column. The last is repeated to fill the last leaf."""
+    rows, squares, places, _, leaves, _ = block
+    for place in range(len(leaves) * LEAF):
+        row = places[place if place < len(places) else -1]
+        scale, target = _scale(squares, row), at(leaves, (place & -LEAF) * rows.width + (place & LEAF - 1))
+        for column in range(rows.width):
+            target[column * LEAF] = read_one(rows.data, rows.kind, row * rows.width + column) * scale
+
+
+@entry
+def compare(metric: int, block: Block, queries: Array, query_squares: Array, shortlist: Shortlist) -> None:
     """Leaves, if there are any, add the same gaps, if in another order: near enough to rule most rows out.
 
     Without them, the totals stay 0, and every row is measured.
     """
+    rows, squares, places, numbers, leaves, spare = block
     width, count, k = rows.width, len(places), shortlist.k
+    totals, scaled = at(spare, 0), at(spare, count + 64)
     summed_in_order = len(leaves) > 0 and width < LANED_FROM and metric != COSINE
     for query in range(len(queries)):
-        square = query_squares[query] if len(query_squares) else 0.0
-        for start in range(0, count if len(leaves) else 0, LEAF):
-            measure_leaf(
-                metric, at(leaves, start * width), FLOAT64, width, at(scaled, query * width), at(totals, start)
-            )
+        square, scale = query_squares[query] if len(query_squares) else 0.0, _scale(query_squares, query)
+        for column in range(width):
+            scaled[column] = at(queries, query * width)[column] * scale
+        for leaf in range(len(leaves)):
+            measure_leaf(metric, at(leaves, leaf * LEAF * width), FLOAT64, width, scaled, at(totals, leaf * LEAF))
         # The likeliest rows go first, and their limit rules out the others, usually all of them.
-        floor, limit = -1.0, total_limit(metric, shortlist.limits[query], width)
+        floor, limit = -np.inf, total_limit(metric, shortlist.limits[query], width)
         if len(leaves) and shortlist.limits[query] == np.inf:
-            limit = smaller(cutoff(at(totals, 0), FLOAT64, count, k) * 1.000001 + 1e-300, limit)
+            limit = smaller(cutoff(totals, FLOAT64, count, k) * 1.000001 + 1e-300, limit)
         while limit > floor:
             ceiling, furthest, offered = limit, 0.0, 0
             for start in range(0, count, 64):

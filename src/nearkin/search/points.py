@@ -26,10 +26,6 @@ class Points(NamedTuple):
         lengths = np.sqrt(self.squares[rows])
         return np.asarray(np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0))
 
-    def scaled(self) -> Array:
-        """The dense points between which the metric's norm is measured."""
-        return np.asarray(self.matrix * self.scales()[:, None] if len(self.squares) else self.matrix)
-
 
 class Route(Protocol):
     """A way to find, among some rows, all that belong on a shortlist. No route changes the answer."""

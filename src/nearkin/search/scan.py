@@ -129,7 +129,9 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
 
 
 @inline
-def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array) -> None:
+def _list_chosen(
+    scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array
+) -> None:
     """List the scores and numbers of the rows just chosen, and start fetching the first few."""
     size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
     scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
@@ -139,7 +141,7 @@ def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, words: int, chosen:
         masks[word], words = mask, words & words - (mask == 0)
         at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
         prefetch(squares, rows[place] if len(squares) else 0)
-        if count<4:
+        if count < 4:
             _fetch(matrix, rows[place])
 
 

@@ -55,12 +55,15 @@ class Shard(Index):
 class Shards:
     """All the shards, as a part and as its route."""
 
-    shortcut = homes = None
+    homes = None
 
     def __init__(self, client: Any, futures: list[Any], vectors: Any, mask: Array | None = None) -> None:
         self.client, self.futures, self.vectors, self._mask = client, futures, vectors, mask
         self.count = len(vectors) if mask is None else int(np.count_nonzero(mask))
         self.chunk, self.effort = max(1, workers.MESSAGE_BYTES // (8 * vectors.shape[1])), vectors.size / 100
+
+    def shortcut(self, queries: Array, k: int) -> None:
+        """There is none to the workers."""
 
     def only(self, mask: Array) -> "Shards":
         return Shards(self.client, self.futures, self.vectors, mask)

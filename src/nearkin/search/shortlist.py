@@ -169,8 +169,9 @@ def between(values: Pointer, kind: int, floor: float, ceiling: float) -> int:
     """One bit for each of 64 values that is above `floor` and at most `ceiling`."""
     mask = 0
     for start in range(0, 64, LANES):
-        some = read(values, kind, start)
-        mask |= (at_most(some, ceiling) & ~at_most(some, floor)) << start
+        mask |= at_most(read(values, kind, start), ceiling) << start
+    for start in range(0, 64 if floor > -np.inf else 0, LANES):
+        mask &= ~(at_most(read(values, kind, start), floor) << start)
     return mask
 
 

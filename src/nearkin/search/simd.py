@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from nearkin.jit import kernel
@@ -161,6 +162,25 @@ def _scratch(dtype: Any, element: Any) -> Any:
 
 
 scratch_floats, scratch_ints = _scratch(types.float64, F64), _scratch(types.int64, I64)
+
+
+def stack_array(dtype: Any, room: int) -> Any:
+    """An operation that takes a shape, of at most `room` elements, and gives an array on the caller's stack."""
+
+    def typer(*shape: Any) -> Any:
+        kind, target = types.Array(dtype, len(shape), "C"), cpu_target.target_context
+
+        def build(builder: Any, *shape: Any) -> Any:
+            array, element = target.make_array(kind)(target, builder), target.get_data_type(dtype)
+            size = I64(target.get_abi_sizeof(element))
+            strides = [*(builder.mul(length, size) for length in shape[1:]), size]
+            data = cgutils.alloca_once(builder, element, room)
+            target.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
+            return array._getvalue()
+
+        return kind, build
+
+    return operation(typer)
 
 
 @operation

@@ -140,7 +140,9 @@ class _Writer:
             offsets = panel_start, (step, size * tile.vectors)
             rows = [self.load(codes, "codes", *offsets, (vector, size)) for vector in range(tile.vectors)]
             for seat, slots in enumerate(self.held):
-                word = self.load(ir.IntType(8 * word_bytes), "words", (step, self.seats * word_bytes), (seat, word_bytes))
+                word = self.load(
+                    ir.IntType(8 * word_bytes), "words", (step, self.seats * word_bytes), (seat, word_bytes)
+                )
                 query = builder.bitcast(repeat(builder, word, size // word_bytes), codes)
                 for slot, row in zip(slots, rows, strict=True):
                     builder.store(_step(builder, tile, builder.load(slot), query, row), slot)

@@ -1,20 +1,17 @@
 """The k-d tree, for narrow data. Its leaves are measured exactly, so nothing needs a second look."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nearkin.jit import kernel
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
 from nearkin.search.exact import Array, Rows, from_total, rounding, rows_of, total_limit
 from nearkin.search.leaves import LEAF, measure_leaf, passing
-from nearkin.search.partition import descend, partition
+from nearkin.search.partition import partition
 from nearkin.search.points import Points
-from nearkin.search.shortlist import Shortlist, cutoff, fetch_ahead, offer, room_for, settle, tighten
+from nearkin.search.shortlist import Shortlist, cutoff, fetch_ahead, offer, tighten
 from nearkin.search.simd import FLOAT32, FLOAT64, at, entry, lowest_bit, scratch_floats
-from nearkin.search.vectors import largest_value, pick
+from nearkin.search.vectors import pick
 
 
 class Tree:
@@ -39,45 +36,11 @@ class Tree:
         boxes, homes = self._partition.boxes, self.homes(queries)
         return search_tree(self._metric, boxes, self._leaves, self._rows, queries.matrix, homes, shortlist)
 
-    def shortcut(self) -> Callable[[Array, int], Any]:
-        """A whole search in one call, for a few float64 queries. Otherwise the calls would cost ten times the work."""
+    @property
+    def taken_apart(self) -> tuple[Any, ...]:
+        """As plain arrays and numbers, which are the quickest to pass to a kernel."""
         _, columns, thresholds, boxes = self._partition
-        data, kind, largest = self._leaves.data, self._leaves.kind, largest_value(boxes.corners.shape[1])
-        return partial(_search_few, self._metric, *boxes, data, kind, self._rows, columns, thresholds, largest)
-
-
-@kernel
-def _search_few(
-    metric: int,
-    corners: Array,
-    firsts: Array,
-    data: Array,
-    kind: int,
-    rows: Array,
-    columns: Array,
-    thresholds: Array,
-    largest: float,
-    queries: Array,
-    k: int,
-) -> Any:
-    """Distances and rows, or None if a query is not fit to ask."""
-    count, width = queries.shape
-    for place in range(count * width):
-        if not abs(at(queries, 0)[place]) <= largest:
-            return None
-    homes, starts, counts = np.empty(count, np.int64), np.empty(count, np.int64), np.empty(count, np.int64)
-    limits, room = np.empty(count), room_for(k)
-    for query in range(count):
-        homes[query], starts[query], counts[query], limits[query] = 0, query * k, 0, np.inf
-    shortlist = Shortlist(
-        np.empty((count, room)), np.empty((count, room), np.int64), counts, limits, k, 0, np.empty(0, np.bool_)
-    )
-    leaves = Rows(data, kind, LEAF, LEAF * (4 if kind == FLOAT32 else 8))
-    descend(columns, thresholds, queries, homes)
-    search_tree(metric, Boxes(corners, firsts), leaves, rows, queries, homes, shortlist)
-    distances, found = np.empty((count, k)), np.empty((count, k), np.int64)
-    settle(shortlist, homes[:0], starts, distances, found)
-    return distances, found
+        return self._metric, *boxes, self._leaves.data, self._leaves.kind, self._rows, columns, thresholds
 
 
 @entry

@@ -13,6 +13,7 @@ from nearkin.spill import is_mapped as is_mapped
 from nearkin.threads import in_threads
 
 Matrix = Any
+LARGEST = 4e153  # Beyond this, over the root of the width, a sum of squared gaps could overflow.
 
 
 def is_sparse(values: object) -> bool:
@@ -95,17 +96,12 @@ def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
     return matrix.view(np.uint8) if matrix.dtype == bool else matrix
 
 
-def largest_value(width: int) -> float:
-    """Beyond this, a sum of squared gaps could overflow."""
-    return 4e153 / math.sqrt(width)
-
-
 def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
     """Refuse NaN, infinity, and values that are too large."""
     values = matrix.data if is_sparse(matrix) else matrix
     if values.dtype.kind != "f" or not values.size:
         return
-    bound = largest_value(matrix.shape[1])
+    bound = LARGEST / math.sqrt(matrix.shape[1])
     if -bound <= float(values.min()) and float(values.max()) <= bound:
         return
     place = np.argmin(np.abs(values) <= np.float64(bound))
@@ -124,12 +120,16 @@ def kept(matrix: Matrix, threads: int) -> Matrix:
         check_values(matrix, "vectors")
         return matrix
     mapped, dtype = is_mapped(matrix), matrix.dtype.newbyteorder("=")
-    own = matrix if mapped else np.empty(matrix.shape, dtype if dtype in KINDS else np.float64)
+    dtype = dtype if dtype in KINDS else np.dtype(np.float64)
+    if matrix.size <= 2**19:
+        check_values(own := matrix if mapped else matrix.astype(dtype, "C"), "vectors")
+        return own
+    own = matrix if mapped else np.empty(matrix.shape, dtype)
 
     def keep(window: slice) -> None:
         if not mapped:
             own[window] = matrix[window]
         check_values(own[window], "vectors", window.start)
 
-    in_threads(keep, windows(matrix, 2**18 if matrix.size > 2**19 else 2**19), threads)
+    in_threads(keep, windows(matrix), threads)
     return own

@@ -1,0 +1,79 @@
+"""Small searches, whole, in one compiled call. Otherwise the calls around the work would cost more than the work.
+
+Each fills in distances and rows, unless a query is not fit to ask, which the usual way then explains. The queries go
+one at a time, each with a shortlist on the stack.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from nearkin.search.boxes import Boxes
+from nearkin.search.exact import Array, Rows
+from nearkin.search.leaves import LEAF
+from nearkin.search.partition import descend
+from nearkin.search.plain import Block, compare, lay_out
+from nearkin.search.shortlist import Shortlist, room_for, settle
+from nearkin.search.simd import FLOAT32, at, entry, inline, magnitude, root, stack_array
+from nearkin.search.tree import search_tree
+from nearkin.search.vectors import LARGEST
+
+_ROOM = 512
+MOST_NEIGHBORS = (_ROOM - room_for(0)) // 2
+_floats, _ints, _flags = (stack_array(dtype, _ROOM) for dtype in (types.float64, types.int64, types.boolean))
+
+
+@inline
+def _are_fit(queries: Array) -> bool:
+    fit, largest = True, LARGEST / root(float(queries.shape[1]))
+    for place in range(queries.size):
+        fit &= magnitude(np.float64(at(queries, 0)[place])) <= largest
+    return fit
+
+
+@inline
+def _emptied(shortlist: Shortlist, query: int, starts: Array) -> Any:
+    shortlist.counts[0], shortlist.limits[0], starts[0] = 0, np.inf, query * shortlist.k
+    return shortlist
+
+
+@entry
+def plainly(metric: int, block: Block, queries: Array, squares: Array, distances: Array, found: Array) -> bool:
+    k, starts = found.shape[1], _ints(1)
+    shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
+    if not _are_fit(queries):
+        return False
+    lay_out(block)
+    for query in range(len(queries)):
+        compare(metric, block, queries[query : query + 1], squares[query:], _emptied(shortlist, query, starts))
+        settle(shortlist, starts[:0], starts, distances, found)
+    return True
+
+
+@entry
+def by_tree(
+    metric: int,
+    corners: Array,
+    firsts: Array,
+    data: Array,
+    kind: int,
+    rows: Array,
+    columns: Array,
+    thresholds: Array,
+    queries: Array,
+    distances: Array,
+    found: Array,
+) -> bool:
+    k, starts, home, point = found.shape[1], _ints(1), _ints(1), _floats(1, queries.shape[1])
+    shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
+    if not _are_fit(queries):
+        return False
+    leaves = Rows(data, kind, LEAF, LEAF * (4 if kind == FLOAT32 else 8))
+    for query in range(len(queries)):
+        for column in range(queries.shape[1]):
+            point[0, column] = queries[query, column]
+        descend(columns, thresholds, point, home)
+        search_tree(metric, Boxes(corners, firsts), leaves, rows, point, home, _emptied(shortlist, query, starts))
+        settle(shortlist, starts[:0], starts, distances, found)
+    return True
