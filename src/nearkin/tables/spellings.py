@@ -44,7 +44,8 @@ MONTH = (
 _GAP = re.compile(GAP)
 _NUMBER = re.compile(
     r"(?!\d+\. ?\d\d?\. ?\d)"  # Not 15.02.2023.
-    rf"[-+(\u2212\s]*(?:{CURRENCY}[-(\s]*)?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+)?{UNIT}?[-)]?|[-+]?(?i:inf|infinity)"
+    rf"[-+(\u2212\s]*(?:{CURRENCY}[-(\s]*)?[.,]?\d[\d.,'\u2019\s]*(?:[eE][-+]?\d+|(?<=[.,])-+\s*)?{UNIT}?[-)]?"
+    r"|[-+]?(?i:inf|infinity)"
 )
 _DATE = re.compile(
     rf"(?i)\d[-\d/.:,+\stz年月日년월일]*(?:[ap]m|utc)?|(?:[a-z]+,? )?(?:\d+[-/\s.a-z]{{0,6}})?{MONTH}[-/.,\s]*\d.*"
