@@ -16,7 +16,7 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 
-from nearkin.feedback import note
+from nearkin.feedback import log
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -94,7 +94,8 @@ class _Cache(NullCache):  # type: ignore[misc]
 
 @cache
 def _announce() -> None:
-    note("Compiling for this machine. This takes a few seconds, and happens only once.")
+    """This is no note, since those are kept with a model and shown in its report."""
+    log.info("Compiling for this machine. This takes a few seconds, and happens only once.")
 
 
 @cache

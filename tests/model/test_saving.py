@@ -6,7 +6,8 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import nearkin
-from nearkin import store
+from nearkin import jit, store
+from nearkin.feedback import collecting
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -34,14 +35,23 @@ def test_a_loaded_model_answers_as_it_did(houses, tmp_path, options):
 
 
 @pytest.mark.parametrize("mapped", [False, True])
-@pytest.mark.parametrize("name", ["learned", "textbook", "gower"])
-def test_format_1_keeps_opening(name, mapped):
-    """The files hold made-up houses. Beside each are its answers on the day it was saved."""
-    model = nearkin.load(SAVED / f"{name}-1.nearkin", mapped=mapped)
-    expected = pl.read_parquet(SAVED / f"{name}-1.parquet")
-    answers = model.predict(SAVED / "new.csv")
-    assert_frame_equal(pl.concat([answers, model.predict()]), expected, rel_tol=1e-5)
-    assert model.explain(SAVED / "new.csv")[0].prediction == answers["prediction"][0]
+@pytest.mark.parametrize("name", ["learned-1", "textbook-1", "gower-1", "dial-2", "learned-2"])
+def test_each_format_keeps_opening(name, mapped):
+    """The files hold made-up houses or trips. Beside each are its answers on the day it was saved."""
+    model = nearkin.load(SAVED / f"{name}.nearkin", mapped=mapped)
+    answers = model.predict(new := SAVED / ("new.csv" if name.endswith("1") else "new-2.csv"))
+    assert_frame_equal(pl.concat([answers, model.predict()]), pl.read_parquet(SAVED / f"{name}.parquet"), rel_tol=1e-5)
+    assert model.explain(new)[0].prediction == answers["prediction"][0]
+
+
+def test_the_current_format_has_a_file_here():
+    assert list(SAVED.glob(f"*-{store.FORMAT}.nearkin"))
+
+
+def test_compiling_is_not_among_the_notes_that_a_model_keeps():
+    with collecting() as notes:
+        jit._announce.__wrapped__()
+    assert not notes
 
 
 def test_an_index_of_format_1_keeps_opening():

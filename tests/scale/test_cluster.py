@@ -253,6 +253,25 @@ def test_a_worker_is_killed_during_a_search(client, tied, tmp_path):
     client.wait_for_workers(2)
 
 
+@pytest.mark.usefixtures("small_sample")
+def test_a_worker_is_killed_during_a_prediction(client, tmp_path):
+    known = pd.DataFrame(np.random.default_rng(0).integers(0, 9, (400, 3)), columns=["a", "b", "y"])
+    new, mark, victim = known[:5].assign(a=99), tmp_path / "killed", min(client.run(os.getpid).values())
+
+    def dying(first, second):
+        if os.getpid() == victim and first[0] == 99:
+            mark.touch()
+            os.kill(victim, signal.SIGKILL)
+        return abs(first - second).sum()
+
+    options = {"task": "regress", "scale": "none", "k": 7, "weights": "distance"}
+    answers = nearkin.fit(dd.from_pandas(known, npartitions=4), "y", metric=dying, **options).predict(new)
+    assert mark.exists()
+    expected = nearkin.fit(known, "y", metric="manhattan", **options).predict(new)
+    np.testing.assert_allclose(answers["prediction"], expected["prediction"], rtol=1e-12)
+    client.wait_for_workers(2)
+
+
 def test_dask_is_neither_imported_nor_started_unasked():
     script = """
 import sys, nearkin, nearkin.cli, nearkin.cli.output, nearkin.model, nearkin.search

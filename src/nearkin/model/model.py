@@ -147,7 +147,8 @@ class Model:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual
         if probabilities:
-            columns |= self._by_class(answers.shares, "probability_")
+            codes = zip(self.classes, self.pollster.target.in_label_order(self.request.table), strict=True)
+            columns |= {f"probability_{label}": answers.shares[:, code] for label, code in codes}
         return pl.DataFrame(columns, nan_to_null=True)
 
     def probabilities(self, new: Any = None, **filters: Any) -> Any:
@@ -157,8 +158,9 @@ class Model:
         if workers.is_dask(new):
             return self._lazily(new, "probabilities", filters)
         model, table = self.asked(new)
-        shares = model.pollster.answers(table, shares=True, filters=Filters.of(filters)).shares
-        return self._give_back(pl.DataFrame(model._by_class(shares), nan_to_null=True), new, table)
+        answers = model.answers(table, None, coverage=None, probabilities=True, **filters)
+        shares = (answers[f"probability_{label}"].alias(f"{label}") for label in model.classes)
+        return self._give_back(pl.DataFrame(shares), new, table)
 
     def _lazily(self, new: Any, method: str, options: dict[str, Any]) -> Any:
         """A Dask frame of answers, with the partitions and index of `new`."""
@@ -174,10 +176,6 @@ class Model:
     def shared_out(self, answer: streaming.Answer, tables: Iterable[Table]) -> Iterable[streaming.Result]:
         """The result for each piece of a file, with the help of the current Dask client's workers."""
         return sharing.on_workers(answer, self, tables)
-
-    def _by_class(self, shares: Any, prefix: str = "") -> dict[str, Any]:
-        codes = self.pollster.target.in_label_order(self.request.table)
-        return {f"{prefix}{label}": shares[:, code] for label, code in zip(self.classes, codes, strict=True)}
 
     def explain(self, new: Any = None, *, rows: Any = None, **filters: Any) -> list[Explanation]:
         """For each row: the known rows that voted, and each column's share."""
