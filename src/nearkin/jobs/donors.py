@@ -1,7 +1,7 @@
 """One column's gaps, put to the vote of the rows that have it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -88,8 +88,9 @@ class Donation:
 
     def _donors(self, place: int) -> tuple[Array, Targets]:
         column = self.columns[place]
-        donors = np.flatnonzero(self.frame[column.name][: self.known].is_not_null().to_numpy())
-        frame, ones = self.frame[donors, [column.name]], np.ones(len(donors))
+        cells = self.frame[column.name][: self.known]
+        donors = np.flatnonzero(cells.is_not_null().to_numpy())
+        frame, ones = cells.drop_nulls().to_frame(), np.ones(len(donors))
         if column.kind not in ("category", "text"):
             return donors, Targets(column.numbers(frame), 0, ones, ones)
         levels = [level for level in self.order.levels[column.name] if level is not None]
@@ -132,9 +133,10 @@ class Donation:
     ) -> tuple[Voters, Rule, Iterator[Ballots], dict[str, float]]:
         """What the other columns lead one to expect takes the column's own place among the coordinates."""
         trends, own = self.trends, self.trends.owners == place
+        slopes = trends.slopes(place)
 
         def expecting(coordinates: Array) -> Array:
-            coordinates[:, own] = trends.expected(place, coordinates)
+            coordinates[:, own] = np.einsum("ij,kj->ik", coordinates, slopes)  # BLAS would round by the batch.
             return coordinates
 
         pupils = donors[:_MOST_TO_LEARN]
@@ -147,9 +149,11 @@ class Donation:
 
         def points(coordinates: Array) -> Points:
             trend = expecting(coordinates)[:, own.argmax()].astype(np.float64) * trends.units[place]
-            return Points(coordinates[:, kept] * stretch, trend)
+            vectors = coordinates.compress(kept, axis=1)  # Row by row, as the search wants them.
+            vectors *= stretch
+            return Points(vectors, trend)
 
-        voters = Voters(placed := points(trends.coordinates[donors]), targets, Metric(), self.threads)
+        voters = Voters(placed := points(trends.coordinates.take(donors, axis=0)), targets, Metric(), self.threads)
 
         def poll(coordinates: Array, rows: Array, selves: Array | None = None) -> Iterator[Ballots]:
             asking, guessed = points(coordinates), (trends.gaps[rows] & ~own)[:, kept]
@@ -175,8 +179,8 @@ def _without_guesses(ballots: Ballots, asked: Array, guessed: Array, donors: Arr
         rows = np.flatnonzero(guessed[:, coordinate])
         squares[rows] -= (donors[members[rows], coordinate].astype(np.float64) - asked[rows, coordinate, None]) ** 2
     ballots = replace(ballots, distances=np.sqrt(np.where(squares > TIE * ballots.distances**2, squares, 0)))
-    order, parts = np.argsort(ballots.distances, kind="stable"), (getattr(ballots, f.name) for f in fields(ballots))
-    return Ballots(*(part if part.ndim == 1 else np.take_along_axis(part, order, axis=1) for part in parts))
+    order = np.argsort(ballots.distances, kind="stable") + np.arange(0, squares.size, squares.shape[1])[:, None]
+    return Ballots(*(part if part.ndim == 1 else part.take(order) for part in ballots.parts))
 
 
 def _middle(values: Array) -> float:

@@ -63,11 +63,10 @@ class Trends:
         guesses = self.coordinates[:, np.argmax(self.owners == column)].astype(np.float64) * self.units[column]
         return np.where(np.isnan(numbers), guesses + np.nanmedian((numbers - guesses)[:known]), numbers)
 
-    def expected(self, column: int, coordinates: Array) -> Array:
-        """What the other columns say of this one's coordinates."""
+    def slopes(self, column: int) -> Array:
+        """What the other columns say of this one: for each of its coordinates, a weight for every coordinate."""
         own = self.owners == column
-        slopes = -np.linalg.solve(self.precision[own][:, own], self.precision[own] * ~own)
-        return np.einsum("ij,kj->ik", coordinates, slopes.astype(np.float32))  # BLAS would round by the batch.
+        return -np.linalg.solve(self.precision[own][:, own], self.precision[own] * ~own).astype(np.float32)
 
 
 def slips(values: Array) -> Array:

@@ -18,7 +18,7 @@ from nearkin.space.columns import Column, Level
 from nearkin.space.slots import MOST_LEVELS, Axis, Levels, Places, first_slots, locate, read
 from nearkin.threads import in_threads
 
-_LOCATED_TOGETHER = 32_768  # Rows. Enough to hide Python's cost per column.
+_LOCATED_TOGETHER = 16_384  # Rows. Enough to hide Python's cost per column.
 _ROOM_FOR_LEVELS = 10  # Coordinates, in which random directions are well apart.
 _MIXED_TOGETHER = 256  # Rows. Their hidden units stay in the processor's cache.
 f32 = np.float32
