@@ -78,7 +78,7 @@ def test_explanations_add_up(case, itself):
             assert sum(voter.shares.values()) == pytest.approx(1)
             if not itself and asked["garden"][row] == known["garden"][voter.row]:
                 assert voter.shares["garden"] == 0
-        terms = explanation._terms(np.array([voter.row for voter in voters]))
+        terms = explanation._in_order(explanation._batch.terms[explanation._row])
         np.testing.assert_allclose(terms.sum(axis=1), [voter.distance**2 for voter in voters], rtol=1e-6)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import time
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,29 @@ class Neighbor:
     """Each column's part of the distance, where the metric has parts."""
 
 
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Some rows asked, whose terms are worked out together, since starting costs as much as a hundred voters."""
+
+    space: Space
+    known: Table
+    asked: Table
+    voters: dict[int, Array]
+    """For each row asked, its voters' places in `known`."""
+
+    def terms_for(self, voters: dict[int, Array]) -> dict[int, Array | None]:
+        """For each of these rows: its voters x the space's features, where the metric has terms."""
+        counts = list(map(len, voters.values()))
+        first, second = np.repeat(list(voters), counts), np.concatenate(list(voters.values()))
+        if (terms := self.space.terms(self.asked.frame[first], self.known.frame[second])) is None:
+            return dict.fromkeys(voters)
+        return dict(zip(voters, np.split(self.space.by_feature(terms), np.cumsum(counts)[:-1]), strict=True))
+
+    @cached_property
+    def terms(self) -> dict[int, Array | None]:
+        return self.terms_for(self.voters)
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Explanation(Readable):
     prediction: Any
@@ -43,32 +67,20 @@ class Explanation(Readable):
     """`row`, `distance`, `weight`, `target` and `adjustment`, nearest first."""
     target: str
     warning: str | None
-    _space: Space
-    _known: Table
-    _asked: Table
+    _batch: Batch
     _row: int
     _id: str | None = None
     """The column that names rows."""
-    _numbers: Array | None = None
-    """Where `_known` is only some of the known rows: their rising numbers."""
 
     def renumbered(self, numbers: Array) -> "Explanation":
         """For voters that were found among just the known rows with these rising numbers."""
-        return replace(self, votes=self.votes.with_columns(row=numbers[self.votes["row"].to_numpy()]), _numbers=numbers)
-
-    @cached_property
-    def _places(self) -> Array:
-        """Where each voter is in `_known`."""
-        rows = self.votes["row"].to_numpy()
-        return rows if self._numbers is None else np.searchsorted(self._numbers, rows)
+        return replace(self, votes=self.votes.with_columns(row=numbers[self.votes["row"].to_numpy()]))
 
     @cached_property
     def neighbors(self) -> list[Neighbor]:
-        shares, columns = self._shares(), self._features
-        return [
-            Neighbor(*vote, None if shares is None else dict(zip(columns, shares[place].tolist(), strict=True)))  # type: ignore[call-arg]
-            for place, vote in enumerate(self.votes.iter_rows())
-        ]
+        shares, columns = self._shares(), list(self._features)
+        named = repeat(None) if shares is None else (dict(zip(columns, own, strict=True)) for own in shares.tolist())
+        return list(map(Neighbor, *(cells.to_list() for cells in self.votes), named))
 
     def to_frame(self) -> pl.DataFrame:
         """`votes`, and a `share_COLUMN` for each column."""
@@ -79,17 +91,19 @@ class Explanation(Readable):
     @cached_property
     def _features(self) -> dict[str, list[str]]:
         """What has a share, with its column or its two, in the table's order."""
-        columns, places = self._space.columns, {name: at for at, name in enumerate(self._known.frame.columns)}
-        features = {name: [columns[at] for at in own] for name, own in self._space.features.items()}
+        columns, places = (
+            self._batch.space.columns,
+            {name: at for at, name in enumerate(self._batch.known.frame.columns)},
+        )
+        features = {name: [columns[at] for at in own] for name, own in self._batch.space.features.items()}
         return dict(sorted(features.items(), key=lambda feature: places[feature[1][0]]))
 
-    def _terms(self, rows: Array) -> Array | None:
-        terms = self._space.terms(self._asked.frame[np.full(len(rows), self._row)], self._known.frame[rows])
-        places = {name: place for place, name in enumerate(self._space.features)}
-        return None if terms is None else self._space.by_feature(terms)[:, [places[name] for name in self._features]]
+    def _in_order(self, terms: Array | None) -> Array | None:
+        places = {name: place for place, name in enumerate(self._batch.space.features)}
+        return None if terms is None else terms[:, [places[name] for name in self._features]]
 
     def _shares(self) -> Array | None:
-        return None if (terms := self._terms(self._places)) is None else as_shares(terms)
+        return None if (terms := self._in_order(self._batch.terms[self._row])) is None else as_shares(terms)
 
     @property
     def headline(self) -> str:
@@ -107,7 +121,8 @@ class Explanation(Readable):
         yield self.headline
         if self.votes.is_empty():
             return
-        names = [self._known.cells[self._id][self._places[:_MOST_LISTED]]] if self._id else []
+        places = self._batch.voters[self._row]
+        names = [self._batch.known.cells[self._id][places[:_MOST_LISTED]]] if self._id else []
         weights = self.votes["weight"].to_numpy()
         listed = len(weights)
         if listed > _MOST_LISTED:
@@ -130,11 +145,11 @@ class Explanation(Readable):
             self._tail(self.votes[listed:]),
         )
         compared = votes.head(listed if listed <= 5 else _MOST_COMPARED)
-        terms = self._terms(self._places[: len(compared)])
+        terms = self._in_order(self._batch.terms_for({self._row: places[: len(compared)]})[self._row])
         for place, (row, distance, *_) in enumerate(compared.iter_rows()):
             name = "".join(f" ({cells[place]})" for cells in names)
             title = f"Row {row + first_row}{name}, at distance {figure(distance)}"
-            yield self._comparison(title, int(self._places[place]), None if terms is None else terms[place])
+            yield self._comparison(title, int(places[place]), None if terms is None else terms[place])
         if self.warning:
             yield self.warning
 
@@ -150,7 +165,7 @@ class Explanation(Readable):
         return f"{text}: {', '.join(parts)}{', ...' if len(classes) > 4 else ''}"
 
     def _comparison(self, title: str, row: int, terms: Array | None) -> Grid:
-        asked, known, features = self._asked, self._known, list(self._features.items())
+        asked, known, features = self._batch.asked, self._batch.known, list(self._features.items())
         order = np.arange(len(features)) if terms is None else np.argsort(-terms, kind="stable")
         shown, rest, body = order[:_MOST_COLUMNS], order[_MOST_COLUMNS:], []
         for place in shown:

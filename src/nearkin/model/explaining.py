@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from nearkin.answers import Trust
-from nearkin.answers.explanation import Explanation
+from nearkin.answers.explanation import Batch, Explanation
 from nearkin.model.fitting import Fit
 from nearkin.model.request import Request
 from nearkin.space import Array
@@ -16,6 +16,8 @@ from nearkin.tables import Table
 
 if TYPE_CHECKING:
     from nearkin.model.polling import Poll
+
+_VOTERS_TOGETHER = 1200
 
 
 def explanations(
@@ -27,11 +29,9 @@ def explanations(
     labels = target.labels(table)
     types: dict[str, Any] = {"row": pl.Int64, "distance": pl.Float64, "weight": pl.Float64}
     types |= {"target": labels.dtype if len(labels) else pl.Float64, "adjustment": pl.Float64}
-    about = partial(
-        Explanation, target=target.name, warning=fit.warning, _known=table, _asked=asked, _id=request.options.id
-    )
+    about = partial(Explanation, target=target.name, warning=fit.warning, _id=request.options.id)
     for rows, vote, voters, space in polls:
-        unusual = trust.unusual(vote)
+        unusual, room = trust.unusual(vote), 0
         if not vote.classes:
             low, high = trust.interval(vote, request.options.coverage)
         for place, row in enumerate(rows.tolist()):
@@ -47,6 +47,13 @@ def explanations(
                 adjustments = vote.adjust[place] * gaps + (voted - targets.to_numpy()) + 0.0
                 answer = float(vote.means[place]), None, (float(low[place]), float(high[place]))
             votes = pl.DataFrame(dict(zip(types, (known, distances, weights, targets, adjustments), strict=True)))
-            found[row] = about(*answer, bool(unusual[place]), votes, _space=space, _row=row)
-    nobody = partial(about, None, None, None, True, pl.DataFrame(schema=types), _space=fit.space)
-    return [found.get(row) or nobody(_row=row) for row in (range(len(asked)) if only is None else only.tolist())]
+            if room < len(known):
+                batch, room = Batch(space, table, asked, {}), _VOTERS_TOGETHER
+            batch.voters[row], room = known, room - len(known)
+            found[row] = about(*answer, bool(unusual[place]), votes, _batch=batch, _row=row)
+
+    def nobody(row: int) -> Explanation:
+        alone = Batch(fit.space, table, asked, {row: np.zeros(0, int)})
+        return about(None, None, None, True, pl.DataFrame(schema=types), _batch=alone, _row=row)
+
+    return [found.get(row) or nobody(row) for row in (range(len(asked)) if only is None else only.tolist())]

@@ -21,7 +21,6 @@ from nearkin.threads import in_threads
 _LOCATED_TOGETHER = 16_384  # Rows. Enough to hide Python's cost per column.
 _ROOM_FOR_LEVELS = 10  # Coordinates, in which random directions are well apart.
 _MIXED_TOGETHER = 256  # Rows. Their hidden units stay in the processor's cache.
-f32 = np.float32
 
 
 @dataclass(frozen=True)
@@ -113,10 +112,7 @@ class LearnedSpace(Space):
         terms = column_terms(ours, theirs, list(self.widths), self.metric)
         assert terms is not None
         shared = ((ours.vectors.astype(np.float64) - theirs.vectors)[:, self.widths.sum() :] ** 2).sum(axis=1)
-        step = max(1, 2**17 // (len(self.axes) * self.mixing.shape[1]))
-        for rows in (slice(start, start + step) for start in range(0, len(first), step)):
-            terms[rows] += shared[rows, None] * self._parts_of_shared(places.take(rows), others.take(rows))
-        return terms
+        return terms + shared[:, None] * self._parts_of_shared(places, others)
 
     def _parts_of_shared(self, first: Places, second: Places) -> Array:
         """Each column's part of the shared coordinates' term.
@@ -124,13 +120,9 @@ class LearnedSpace(Space):
         Between two rows, each hidden unit is replaced by its secant. The step in the shared coordinates is then
         exactly a sum of one step per column, and a column's part goes by the square of its own. Equal cells get none.
         """
-        hidden, widths = len(self.readout), self._mixing_widths
-        start, end = (read(places, self.mixing, widths, summed=True)[:, :hidden] for places in (first, second))
-        slopes = np.divide(start.clip(0) - end.clip(0), start - end, out=(start > 0).astype(f32), where=start != end)
-        steps = read(first, self.mixing, widths).reshape(len(start), len(self.axes), -1)
-        steps -= read(second, self.mixing, widths).reshape(steps.shape)
-        moves = steps[..., hidden:-1] + ((steps[..., :hidden] * slopes[:, None]) @ self.readout)[..., :-1]
-        return as_shares((moves.astype(np.float64) ** 2).sum(axis=2))
+        squares = np.zeros(first.slots.shape)
+        _square_moves(*first, *second, self.mixing, np.array(self.readout.T[:-1], order="C"), squares)
+        return as_shares(squares)
 
     def widened(self, frame: pl.DataFrame) -> Self:
         space = self
@@ -166,6 +158,41 @@ class LearnedSpace(Space):
         own = np.pad(self.own, ((0, 0), (0, 1)))
         own[first_slots(self.axes)[1:][used] - 1, self.widths[used]] = self.spare[used]
         return replace(self, own=own, widths=self.widths + used, spare=np.where(used, 0, self.spare))
+
+
+@kernel(fastmath=True)
+def _square_moves(
+    slots: Array, fractions: Array, others: Array, other_fractions: Array, mixing: Array, readout: Array, squares: Array
+) -> None:
+    """For each pair of rows and each column, its squared step. `readout` is shared coordinates x hidden units."""
+    (columns, width), (shared, hidden), zero = (slots.shape[1], mixing.shape[1]), readout.shape, np.float32(0)
+    steps, start, slopes = (
+        np.empty((columns, width), np.float32),
+        np.empty(width, np.float32),
+        np.empty(width, np.float32),
+    )
+    for pair in range(len(slots)):
+        for unit in range(width):
+            start[unit] = slopes[unit] = 0
+        for column in range(columns):
+            ours, fraction = slots[pair, column], fractions[pair, column]
+            theirs, other = others[pair, column], other_fractions[pair, column]
+            for unit in range(width):
+                value = mixing[ours, unit] + fraction * (mixing[ours + 1, unit] - mixing[ours, unit])
+                step = value - (mixing[theirs, unit] + other * (mixing[theirs + 1, unit] - mixing[theirs, unit]))
+                steps[column, unit] = step
+                start[unit] += value
+                slopes[unit] += step
+        for unit in range(hidden):
+            one, two = start[unit], start[unit] - slopes[unit]
+            slopes[unit] = (max(one, zero) - max(two, zero)) / (one - two) if one != two else np.float32(one > 0)
+        for column in range(columns):
+            if slots[pair, column] != others[pair, column] or fractions[pair, column] != other_fractions[pair, column]:
+                for place in range(shared):
+                    move = steps[column, hidden + place]
+                    for unit in range(hidden):
+                        move += steps[column, unit] * slopes[unit] * readout[place, unit]
+                    squares[pair, column] += np.float64(move) ** 2
 
 
 @kernel
