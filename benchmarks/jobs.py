@@ -1,17 +1,13 @@
-"""The jobs without a target, beside scikit-learn where it has them.
+"""impute and outliers on real tables, beside scikit-learn.
 
     python benchmarks/jobs.py impute [TABLE ...]      error and time against KNNImputer, with 10% of cells hidden
     python benchmarks/jobs.py outliers [TABLE ...]    AUC and time against LocalOutlierFactor, on planted outliers
-    python benchmarks/jobs.py pairs                   planted copies among 100,000 made-up contacts
-    python benchmarks/jobs.py memory [JOB ...]        peak memory on 500,000 x 15, each job in a fresh process
 
 The real tables come from NEARKIN_DATA.
 """
 
 import logging
 import os
-import resource
-import subprocess
 import sys
 import warnings
 from functools import partial
@@ -21,6 +17,7 @@ from pathlib import Path
 import jobs_tables
 import numpy as np
 import polars as pl
+from product_side import filling_error
 from timing import best_time, geometric_mean
 
 import nearkin
@@ -67,17 +64,6 @@ def knn_imputer(rows):
     )
 
 
-def filling_error(truth, gappy, filled):
-    """The mean over the columns: of the RMSE in standard deviations, or of the share of wrong levels."""
-    errors = []
-    for cells in truth:
-        hidden = gappy[cells.name].is_null() & cells.is_not_null()
-        actual, guessed = cells.filter(hidden), filled[cells.name].filter(hidden)
-        numeric = cells.dtype.is_numeric()
-        errors.append(((actual - guessed) ** 2).mean() ** 0.5 / cells.std() if numeric else (actual != guessed).mean())
-    return float(np.mean(errors))
-
-
 def impute(names):
     """A name may end in a number of rows, as in letter:20000."""
     for rows in (500, 20_000):  # So that no clock includes loading kernels.
@@ -90,7 +76,7 @@ def impute(names):
         (ours, filled), (theirs, peers) = (
             best_time(lambda fill=fill, gappy=gappy: fill(gappy), 1, False) for fill in (nearkin.impute, knn_imputer)
         )
-        error, peer_error = (filling_error(truth, gappy, each) for each in (filled, peers))
+        error, peer_error = (filling_error(*(t.to_pandas() for t in (truth, gappy, each))) for each in (filled, peers))
         ratios.append(error / peer_error)
         print(
             f"{name:20} {len(truth):6} rows  error {error:.3f} / {peer_error:.3f} = {ratios[-1]:.2f}"
@@ -134,42 +120,9 @@ def outliers(names):
     print("Mean AUC {:.3f} / {:.3f};".format(*np.mean(areas, axis=0)), f"{geometric_mean(speeds):.1f}x faster")
 
 
-def pairs(_):
-    rows, planted = jobs_tables.contacts(100_000, 1000)
-    nearkin.pairs(rows.head(10_000))
-    seconds, found = best_time(lambda: nearkin.pairs(rows, top=1000), 1, False)
-    right = len(planted & set(found["first", "second"].rows()))
-    print(f"{right} of the top 1,000 pairs are planted copies; {seconds:.1f} s")
-
-
-LARGE = {
-    "neighbors": lambda rows: nearkin.fit(rows).neighbors(),
-    "same": lambda rows: nearkin.fit(rows.with_columns(town=pl.int_range(pl.len()) % 10_000), ignore="town").neighbors(
-        same="town"
-    ),
-    "pairs": lambda rows: nearkin.pairs(rows, top=1000),
-    "contacts": lambda rows: nearkin.pairs(rows[:, :8].hstack(jobs_tables.contacts(len(rows), 1000)[0]), top=1000),
-    "impute": lambda rows: nearkin.impute(jobs_tables.hidden(rows)),
-    "outliers": nearkin.outliers,
-}
-
-
-def memory(names):
-    for name in names or LARGE:
-        subprocess.run([sys.executable, __file__, "large", name], check=True)
-
-
-def large(names):
-    rows = jobs_tables.mixed(500_000)
-    LARGE[names[0]](rows)
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    peak = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"{names[0]:10} {peak / 1e9:.2f} GB  {used.ru_utime + used.ru_stime:.0f} processor seconds", flush=True)
-
-
 if __name__ == "__main__":
     logging.getLogger("nearkin").setLevel(logging.ERROR)
-    commands = {command.__name__: command for command in (impute, outliers, pairs, memory, large)}
+    commands = {command.__name__: command for command in (impute, outliers)}
     if len(sys.argv) < 2 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](sys.argv[2:])

@@ -22,7 +22,6 @@ from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
 SIZES = [1000, 100_000, 1_000_000]
-PATIENCE, LEAST_CAP = 2, 10  # The other side is stopped after this many times nearkin's seconds, or this many seconds.
 CALLS = {
     "read": "`read`",
     "fit": "`fit` and `predict`, classes",
@@ -100,7 +99,7 @@ def measure(name, side, folder, cap):
         return figures | ({"seconds": cap} if figures["stopped"] else json.loads((folder / "out.json").read_text()))
     arguments = ["-m", "nearkin", *COMMANDS[name].split()] if side == "nearkin" else [script, name.split("-")[1]]
     runs = [run(arguments, folder, cap)]
-    if runs[0]["seconds"] < 2.5:
+    if runs[0]["seconds"] < 2:
         runs.append(run(arguments, folder, cap))
     return min(runs, key=lambda figures: figures["seconds"])
 
@@ -145,6 +144,8 @@ def main():
     parser.add_argument("jobs", nargs="*", default=["*"])
     parser.add_argument("--rows", type=lambda sizes: list(map(int, sizes.split(","))), default=SIZES)
     parser.add_argument("--only", choices=["nearkin", "other"])
+    parser.add_argument("--patience", type=float, default=2, help="stop the other side at this multiple of our time")
+    parser.add_argument("--at-least", type=float, default=10, help="but give it this many seconds")
     parser.add_argument("--folder", type=Path, default=HERE.parent / "build/product")
     parser.add_argument("--table", action="store_true")
     arguments = parser.parse_args()
@@ -162,7 +163,8 @@ def main():
             if arguments.only != "other" or not cell:
                 cell["nearkin"] = measure(name, "nearkin", folder, 0)
             if arguments.only != "nearkin":
-                cell["other"] = measure(name, "other", folder, max(LEAST_CAP, PATIENCE * cell["nearkin"]["seconds"]))
+                cap = max(arguments.at_least, arguments.patience * cell["nearkin"]["seconds"])
+                cell["other"] = measure(name, "other", folder, cap)
             record.write_text(json.dumps(results, indent=1))
             line = timing(cell) if len(cell) == 2 else f"{short(cell['nearkin']['seconds'])} s"
             judged = quality(cell) if "quality" in cell["nearkin"] else ""

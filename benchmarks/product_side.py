@@ -11,7 +11,7 @@ import pandas as pd
 from timing import PAUSE
 
 GIVEN, NEIGHBOURS, TOP = 15, 5, 100
-LONG, ENOUGH, MOST_RUNS = 2.5, 0.6, 5  # Seconds for one run, and for all but the first.
+LONG, ENOUGH, MOST_RUNS = 4, 0.5, 7  # No more runs after a first this long, or later ones that add up to enough.
 
 
 def frame(name):
@@ -30,10 +30,10 @@ def found(pairs, planted):
     return len({*zip(pairs["first"], pairs["second"], strict=True)} & {*map(tuple, array(planted))}) / TOP
 
 
-def filling_error(filled):
+def filling_error(truth, gappy, filled):
     """The mean over the columns: of the RMSE in standard deviations, or of the share of wrong levels."""
-    gaps, errors = frame("plain").isna(), []
-    for name, cells in frame("whole").loc[:, gaps.any()].items():
+    gaps, errors = gappy.isna() & truth.notna(), []
+    for name, cells in truth.loc[:, gaps.any()].items():
         actual, guessed = cells[gaps[name]], filled[name][gaps[name]]
         numeric = pd.api.types.is_numeric_dtype(cells)
         errors.append(((actual - guessed) ** 2).mean() ** 0.5 / cells.std() if numeric else (actual != guessed).mean())
@@ -54,7 +54,7 @@ QUALITY = {
     "evaluate": ("Accuracy", float),
     "pairs": ("Copies found", lambda pairs: found(pairs, "copies")),
     "pairs_text": ("Copies found", lambda pairs: found(pairs, "people")),
-    "impute": ("Error", filling_error),
+    "impute": ("Error", lambda filled: filling_error(frame("whole"), frame("plain"), filled)),
     "outliers": ("AUC", auc),
     "estimator": ("Accuracy", accuracy),
 }

@@ -5,14 +5,13 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from product_theirs import GRID
 from sklearn import ensemble, neighbors
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-
-GRID = {"n_neighbors": [1, 3, 5, 9, 15, 25, 45], "weights": ["uniform", "distance"], "p": [1, 2]}
 
 
 def real_tables():
