@@ -7,10 +7,8 @@ import click
 
 from nearkin.cli import flags
 from nearkin.errors import NearkinError
-from nearkin.feedback import collecting, note
 
 _MOST_EXPLAINED = 10
-_MOST_WITH_COMPARABLES = 1000
 
 known_flag = click.option("--known", "of_known", is_flag=True, help="Answer for the known rows, each without itself.")
 
@@ -28,6 +26,7 @@ def predict(
     """
     from nearkin.cli.inputs import open_model, stream_rows
     from nearkin.cli.output import Output
+    from nearkin.cli.votes import Votes
     from nearkin.model.streaming import predictions, results
 
     out, coverage, filters = Output(output, text, (known, new)), options.pop("coverage"), flags.take_filters(options)
@@ -36,7 +35,7 @@ def predict(
     with stream_rows(model, new, typed, new_sheet, options, output) as (model, table):
         rows = _own_rows(model, table, new, of_known)
         answer = partial(predictions, output=output, rows=rows, coverage=coverage, **filters)
-        sheets = _first_comparables(model, table, rows, filters, output) if out.has_sheets else None
+        sheets = Votes.behind_predictions(model, table, rows, filters, output).sheets() if out.has_sheets else None
         out.results(results(model, table, answer, cluster=cluster), sheets)
 
 
@@ -49,11 +48,9 @@ def explain(
     row: int | None, output: str | None, text: bool, cluster: bool, **options: Any,
 ) -> None:  # fmt: skip
     """Show the known rows that voted, and why they are near."""
-    import polars as pl
-
     from nearkin.cli.inputs import open_model, open_rows
-    from nearkin.cli.output import Output, counted_from_one
-    from nearkin.model.nearest import beside, with_names
+    from nearkin.cli.output import Output
+    from nearkin.cli.votes import Votes
 
     out, filters = Output(output, text, (known, new)), flags.take_filters(options)
     model, table = open_rows(open_model(known, target, options), new, typed, new_sheet, options)
@@ -63,31 +60,8 @@ def explain(
     own = None if row and table is None else _own_rows(model, table, new, of_known)
     rows = [row - 1] if row else own or range(len(asked))
     shown = rows[:_MOST_EXPLAINED] if out.readable else rows
-    explained = list(zip(shown, model.explain(table, rows=shown, **filters), strict=True))
-
-    def blocks() -> Any:
-        for number, explanation in explained:
-            if len(rows) > 1:
-                yield f"=== Row {number + 1} of {asked.name} ==="
-            yield from explanation.blocks(first_row=1)
-        if len(rows) > len(shown):
-            yield f"These are the first {len(shown)} of {len(rows):,} rows. --row N picks one, and -o FILE writes all."
-
-    def votes(number: int, explanation: Any) -> pl.DataFrame:
-        frame = explanation.to_frame()
-        frame = frame if len(frame) else frame.clear(1)  # A row without voters still has its line.
-        return beside(
-            pl.DataFrame({"query": [number], "prediction": [explanation.prediction]})[[0] * len(frame)], frame
-        )
-
-    def all_votes() -> pl.DataFrame:
-        found = pl.concat((votes(*each) for each in explained), how="vertical_relaxed")
-        if (name := model.request.options.id) is not None:
-            found = with_names(found, name, asked.shown(output))
-            found = beside(found, model.finder.known(found["row"], lambda known: known.shown(output))[:, [name]])
-        return counted_from_one(found, "query", "row")
-
-    out.report(blocks(), all_votes, _comparables(model, asked, explained, output) if out.has_sheets else None)
+    votes = Votes(model, asked, dict(zip(shown, model.explain(table, rows=shown, **filters), strict=True)), output)
+    out.report(votes.blocks(len(rows)), votes.to_frame, votes.sheets() if out.has_sheets else None)
 
 
 @click.command()
@@ -111,32 +85,6 @@ def neighbors(
     with stream_rows(open_model(known, target, options), new, typed, new_sheet, options, output) as (model, table):
         answer = partial(neighbours, output=output, k=k, first_row=1, **filters)
         out.results(results(model, table, answer, model.finder.wanted(k), cluster=cluster))
-
-
-def _first_comparables(model: Any, table: Any, rows: Any, filters: dict[str, Any], output: str | None) -> Any:
-    asked = model.request.table.take(rows) if table is None else table
-    if len(asked) > _MOST_WITH_COMPARABLES:
-        note(f"The sheet of comparables covers the first {_MOST_WITH_COMPARABLES:,} rows.", warn=True)
-    first = range(min(len(asked), _MOST_WITH_COMPARABLES))
-    with collecting(mute=True):
-        explanations = model.explain(table, rows=first if rows is None else rows[: len(first)], **filters)
-    return _comparables(model, asked, list(enumerate(explanations)), output)
-
-
-def _comparables(model: Any, asked: Any, explained: list[tuple[int, Any]], output: str | None) -> dict[str, Any]:
-    """A sheet of the known rows that voted, whole, each after its `query`: a row of `asked`."""
-    import polars as pl
-
-    from nearkin.cli.output import counted_from_one
-    from nearkin.model.nearest import beside, with_names
-
-    if not explained:
-        return {}
-    votes = pl.concat(each.votes.select(pl.lit(row, pl.Int64).alias("query"), pl.all()) for row, each in explained)
-    votes = votes.drop("target", *["adjustment"] * (model.task == "classify"))
-    votes = with_names(votes, model.request.options.id, asked.shown(output))
-    cells = model.finder.known(votes["row"], lambda known: known.shown(output))
-    return {"comparables": beside(counted_from_one(votes, "query", "row"), cells)}
 
 
 def _own_rows(model: Any, asked: Any, new: str | None, of_known: bool) -> list[int] | None:
