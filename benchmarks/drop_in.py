@@ -66,6 +66,14 @@ def predicting(data, queries, name="KNeighborsClassifier", times=1, **settings):
     return entrants(name, run, rows, **settings)
 
 
+def brief(shape, queries, name="KNeighborsClassifier", **settings):
+    """A job of some milliseconds, on noise."""
+    rows, labels = np.random.default_rng(0).normal(size=shape), np.arange(shape[0]) % 3
+    return entrants(
+        name, lambda voter, rows: voter.fit(rows[queries:], labels[queries:]).predict(rows[:queries]), rows, **settings
+    )
+
+
 def outliers(data):
     return entrants("LocalOutlierFactor", lambda lof, rows: lof.fit_predict(rows), labelled(data)[0][:20_000])
 
@@ -87,6 +95,9 @@ CASES = {
     "narrow-regression": partial(predicting, "normal-3", 50_000, "KNeighborsRegressor"),
     "narrow-radius": partial(predicting, "normal-3", 50_000, "RadiusNeighborsClassifier", radius=0.1, outlier_label=0),
     "iris": partial(predicting, "iris", 38, times=100),
+    "few-wide-rows": partial(brief, (1500, 300), 300),
+    "few-queries": partial(brief, (20_050, 300), 50),
+    "broad-radius": partial(brief, (5300, 30), 300, "RadiusNeighborsClassifier", radius=8, outlier_label=0),
     "outliers-narrow": partial(outliers, "normal-3"),
     "outliers-covertype": partial(outliers, "covertype"),
     "outliers-sift": partial(outliers, "sift"),

@@ -11,7 +11,6 @@ from dataclasses import replace
 from datetime import date
 from functools import partial
 from io import BufferedIOBase
-from itertools import takewhile
 from typing import Any, BinaryIO, cast
 
 import numpy as np
@@ -90,11 +89,14 @@ def _read(opened: Opener, name: str, options: ReadOptions, expected: Collection[
         scan = pool.submit(_scan, opened, delimiter, zeros=bool(whole), groups=mark == ",")
         frame = split(schema, decimal_comma=mark == ",", null_values=gaps)
     misleads, has_apostrophe = scan.result()
-    empty_end = takewhile(lambda row: all(cell is None for cell in row), frame.tail(TAIL_ROWS).reverse().iter_rows())
-    frame = frame.head(frame.height - len(list(empty_end)))
+    height = frame.height
+    while height > max(0, frame.height - TAIL_ROWS) and all(cell is None for cell in frame.row(height - 1)):
+        height -= 1
+    frame = frame.head(height) if height < frame.height else frame
     if misleads or not _is_regular(frame, opened, delimiter, int((widths[:above] - 1).sum())):
         return None
-    frame = frame.with_columns(conform(frame[name], {"whole": True}) for name in whole if schema[name] == pl.Float64)
+    if narrowed := [conform(frame[name], {"whole": True}) for name in whole if schema[name] == pl.Float64]:
+        frame = frame.with_columns(narrowed)
     for text in notes:
         note(text)
     spelt = partial(split, dict.fromkeys(schema, pl.String), restore=has_apostrophe, n_rows=frame.height)

@@ -28,14 +28,15 @@ _WHOLE = Place()
 
 def find_table(grid: Grid, name: str, options: ReadOptions, expected: Collection[str], place: Place = _WHOLE) -> Source:
     """`expected` are the known table's column names, if these are new rows for it."""
-    empty = _empty_rows(grid.rows)
+    height = grid.rows.height
+    used = [column for column in grid.rows.get_columns() if column.null_count() < height]
+    empty = _empty_rows(used, height)
     if empty.all():
         raise NearkinError(f"{name} is empty.")
     if grid.rows.width == 1:
         empty &= grid.rows.to_series().ne_missing("").to_numpy()  # "" is how a lone column writes a gap.
     filled = np.flatnonzero(~empty)
     first, end = int(filled[0]), int(filled[-1]) + 1 if place.is_last else len(empty)
-    used = [column for column in grid.rows.get_columns() if column.null_count() < len(column)]
     corner = pl.DataFrame(used[:GLANCE_COLUMNS])
 
     header, start = _top(corner, first, end, name, options, expected)
@@ -81,17 +82,17 @@ def _is_blank(column: pl.Series) -> pl.Series:
     return column.str.strip_chars(PADDING).fill_null("") == ""
 
 
-def _empty_rows(rows: pl.DataFrame) -> NDArray[np.bool_]:
-    suspects = np.arange(rows.height)
+def _empty_rows(used: list[pl.Series], height: int) -> NDArray[np.bool_]:
+    suspects = np.arange(height)
     # The fullest columns clear most rows at once, which leaves few to look at whole.
-    columns = sorted((c for c in rows.get_columns() if c.null_count() < len(c)), key=pl.Series.null_count)
+    columns = sorted(used, key=pl.Series.null_count)
     for column in columns[:8]:
         if len(suspects):
             suspects = suspects[_is_blank(column if len(suspects) == len(column) else column[suspects]).to_numpy()]
     if len(columns) > 8 and len(suspects):
         blank = _is_blank(pl.concat(pl.DataFrame(columns)[suspects].get_columns())).to_numpy()
         suspects = suspects[blank.reshape(len(columns), -1).all(axis=0)]
-    empty = np.zeros(rows.height, bool)
+    empty = np.zeros(height, bool)
     empty[suspects] = True
     return empty
 

@@ -90,7 +90,7 @@ def to_series(cells: pl.Series, values: Floats, *, whole: bool = True) -> pl.Ser
 
 
 def is_whole(values: Floats) -> bool:
-    return not (values > np.floor(values)).any()
+    return not (len(values) and float(values[0]) % 1 > 0) and not (values > np.floor(values)).any()
 
 
 def _survey_batch(columns: list[pl.Series], census: Census | None) -> list[Survey]:

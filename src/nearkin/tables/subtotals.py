@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from nearkin.tables.numbers import Floats, Rows, survey
 from nearkin.tables.spellings import TOTAL, looks_like_number
-from nearkin.tables.values import as_text
 
 ROUNDING = 2e-3  # How far a sum as it is shown may be from the sum of what is shown.
 MOST_COLUMNS = 20
@@ -81,12 +80,16 @@ def _judged(body: pl.DataFrame, suspects: Rows, found: NDArray[np.bool_]) -> NDA
 
 def _numbers(body: pl.DataFrame, suspects: Rows) -> Floats:
     """The columns in which the suspects have numbers, one to a row; NaN for anything else."""
-    stating = (
-        column
-        for column in body.get_columns()
-        if any(map(looks_like_number, as_text(column[suspects[:10]]).drop_nulls()))
-    )
-    columns = list(stating)[:MOST_COLUMNS]
+
+    def states_numbers(column: pl.Series) -> bool:
+        cells = column[suspects[:10]].drop_nulls()
+        return (
+            any(map(looks_like_number, cells))
+            if column.dtype == pl.String
+            else column.dtype.is_numeric() and len(cells) > 0
+        )
+
+    columns = list(filter(states_numbers, body.get_columns()))[:MOST_COLUMNS]
     read = iter(survey([column for column in columns if column.dtype == pl.String]))
     values = [next(read).values if column.dtype == pl.String else column.cast(float).to_numpy() for column in columns]
     return np.array(values).reshape(len(columns), body.height)
