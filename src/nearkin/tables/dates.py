@@ -103,8 +103,9 @@ def read_dates(cells: pl.Series, *, surely: bool = False) -> Readings:
         )
         .collect()
     )
-    by_order = {order: simplest(read[order].cast(STAMP))[places].alias(cells.name) for order in ORDERS}
-    return Readings.of(by_order, read["gap"][places].fill_null(True), bool(read["zone"].any()))
+    found = pl.DataFrame([read["gap"], *(simplest(read[order].cast(STAMP)) for order in ORDERS)])[places]
+    by_order = {order: found[order].alias(cells.name) for order in ORDERS}
+    return Readings.of(by_order, found["gap"].fill_null(True), bool(read["zone"].any()))
 
 
 def simplest(stamps: pl.Series) -> pl.Series:
