@@ -3,8 +3,8 @@
     python benchmarks/scale.py [rows] [vectors] [model] [workers] [table]
 
 Under a cap on private memory, `rows` predicts 10,000,000 rows of a CSV file, `vectors` searches a 4 GB file, and
-`model` asks a saved model of 2 GB of rows.
-`workers` races one and two Dask workers against a plain index, and `table` fits and predicts on two.
+`model` asks a saved model of 2 GB of rows. `workers` races one and two Dask workers against a plain index, and `table`
+fits and predicts on two.
 """
 
 import multiprocessing
