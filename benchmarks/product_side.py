@@ -4,6 +4,7 @@ import json
 import signal
 import sys
 import time
+from math import inf
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from timing import PAUSE
 
 GIVEN, NEIGHBOURS, TOP = 15, 5, 100
-LONG, ENOUGH, MOST_RUNS = 4, 0.5, 7  # No more runs after a first this long, or later ones that add up to enough.
+LONG, ENOUGH, MOST_RUNS = 4, 0.7, 7  # Seconds: for a first run that is not repeated, and for all the repeats.
 
 
 def frame(name):
@@ -63,8 +64,8 @@ QUALITY = {
 def serve(jobs):
     """Time the job that the arguments name, and write the figures. The alarm ends a first run that passes the cap."""
     name, cap, output = sys.argv[1:]
-    times = []
-    while len(times) < MOST_RUNS and sum(times[1:]) < ENOUGH and not (times and times[0] > LONG):
+    times, deadline = [], inf
+    while len(times) < MOST_RUNS and time.perf_counter() < deadline:
         result = call = None  # So that the last run's memory is free.
         call = jobs[name]()  # Afresh, so that no run gains by what the last one built.
         time.sleep(PAUSE / 3)
@@ -73,6 +74,7 @@ def serve(jobs):
         result = call()
         times.append(time.perf_counter() - start)
         signal.setitimer(signal.ITIMER_REAL, 0)
+        deadline = min(deadline, time.perf_counter() + ENOUGH * (times[0] < LONG))
     figures = {"seconds": min(times)}
     if name in QUALITY:
         figures |= {"measure": QUALITY[name][0], "quality": float(QUALITY[name][1](result))}

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from nearkin.answers.voters import TIE, Ballots
+from nearkin.answers.voters import TIE, Ballots, packed
+from nearkin.jit import kernel
 from nearkin.space import Array
 
 
@@ -26,17 +27,10 @@ class Rule:
 class Vote:
     def __init__(self, ballots: Ballots, rule: Rule, classes: int) -> None:
         self.ballots, self.rule, self.classes = ballots, rule, classes
-        strength = ballots.admitted(rule.k, rule.ties) * self._closeness()
-        self.weights: Array = strength / strength.sum(axis=1, keepdims=True)
+        self.weights: Array = ballots.admitted(rule.k, rule.ties)
         """Each group's part of the vote."""
-
-    def _closeness(self) -> Array | float:
-        distances, nearest = self.ballots.distances, self.ballots.nearest
-        if self.rule.weights == "fading":
-            return np.exp(-self.rule.sharpness * (distances - nearest).clip(0))
-        if self.rule.weights == "distance":  # Exact matches, if there are any, share the whole vote.
-            return np.divide(nearest, distances, out=np.ones(distances.shape), where=distances > 0)
-        return 1.0
+        sharpness = float(rule.sharpness) if rule.weights == "fading" else 0.0
+        _weigh(self.weights, packed(ballots.distances), ballots.nearest, sharpness, rule.weights == "distance")
 
     def _mean(self, values: Array) -> Array:
         return (self.weights * values).sum(axis=1)
@@ -44,10 +38,9 @@ class Vote:
     @cached_property
     def shares(self) -> Array:
         """Each class's share of the vote."""
-        rows = len(self.weights)
-        cells = np.arange(rows)[:, None] * self.classes + self.ballots.values
-        shares = np.bincount(cells.ravel(), self.weights.ravel(), rows * self.classes).reshape(rows, self.classes)
-        return shares / shares.sum(axis=1, keepdims=True)
+        shares = np.zeros((len(self.weights), self.classes))
+        _tally(self.weights, packed(self.ballots.values, np.int64), shares)
+        return shares
 
     @cached_property
     def winners(self) -> Array:
@@ -96,3 +89,33 @@ class Vote:
     @property
     def answers(self) -> Array:
         return self.winners if self.classes else self.means
+
+
+@kernel
+def _weigh(weights: Array, distances: Array, nearest: Array, sharpness: float, inverse: bool) -> None:
+    """From each group's admitted mass to its part of the vote."""
+    for row in range(len(weights)):
+        total = 0.0
+        for place in range(weights.shape[1]):
+            if weights[row, place] > 0:
+                distance = distances[row, place]
+                if inverse and distance > 0:  # Exact matches, if there are any, share the whole vote.
+                    weights[row, place] *= nearest[row, 0] / distance
+                elif sharpness:
+                    weights[row, place] *= np.exp(-sharpness * max(distance - nearest[row, 0], 0.0))
+                total += weights[row, place]
+        for place in range(weights.shape[1]):
+            weights[row, place] /= total
+
+
+@kernel
+def _tally(weights: Array, classes: Array, shares: Array) -> None:
+    for row in range(len(weights)):
+        total = 0.0
+        for place in range(weights.shape[1]):
+            if weights[row, place] > 0:
+                shares[row, classes[row, place]] += weights[row, place]
+        for share in shares[row]:
+            total += share
+        for place in range(shares.shape[1]):
+            shares[row, place] /= total

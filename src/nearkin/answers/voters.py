@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nearkin.answers.sieve import Sieve
+from nearkin.jit import kernel
 from nearkin.search import identical_rows
 from nearkin.space import Array, Metric, Points
 from nearkin.spill import kept_like, picked
@@ -76,7 +77,8 @@ class Ballots:
 
     def within(self, k: float) -> "Ballots":
         """Without the groups that lie beyond every row's k-th place."""
-        return self.take(groups=(self.distances <= self.edge(k) * (1 + TIE)).any(axis=0).sum())
+        needed = (self.distances <= self.edge(k) * (1 + TIE)).any(axis=0).sum()
+        return Ballots(*map(np.ascontiguousarray, self.take(groups=needed).parts))
 
     @cached_property
     def places_taken(self) -> Array:
@@ -84,35 +86,56 @@ class Ballots:
 
     def edge(self, k: float) -> Array:
         """The distance of the k-th place, as a column; or of the last, if there are fewer."""
-        last = np.minimum((self.places_taken < k * (1 - TIE)).sum(axis=1), self.distances.shape[1] - 1)
-        return np.take_along_axis(self.distances, last[:, None], axis=1)
+        edges = np.empty((len(self.asked), 1))
+        _find_edges(packed(self.distances), packed(self.copies), float(k), edges)
+        return edges
 
     def admitted(self, k: int, ties: str) -> Array:
-        """How much of each group's mass falls within the k places. The last is kept, to try several weightings."""
-        if (k, ties) not in self._admitted:
-            self._admitted.clear()
-            self._admitted[k, ties] = self.mass * (self._first_come(k) if ties == "first" else self._shared(k))
-        return self._admitted[k, ties]
-
-    @cached_property
-    def _admitted(self) -> dict[tuple[int, str], Array]:
-        return {}
-
-    def _first_come(self, k: int) -> Array:
-        left = k - (self.places_taken - self.copies)
-        return (left / np.where(self.copies > 0, self.copies, 1)).clip(0, 1)
-
-    def _shared(self, k: int) -> Array:
-        edge = self.edge(k)
-        inside = self.distances < edge * (1 - TIE)
-        tied = (self.distances <= edge * (1 + TIE)) & ~inside
-        taken, wanted = (np.einsum("ij,ij->i", self.copies, part)[:, None] for part in (inside, tied))
-        return inside + tied * ((k - taken) / np.where(wanted > 0, wanted, 1)).clip(0, 1)
+        """How much of each group's mass falls within the k places."""
+        mass = np.zeros(self.mass.shape)
+        distances, copies, whole = map(packed, (self.distances, self.copies, self.mass))
+        _admit(distances, copies, whole, self.edge(k), float(k), ties == "first", mass)
+        return mass
 
     @cached_property
     def nearest(self) -> Array:
         """The distance of the nearest voter, as a column."""
         return self.edge(np.finfo(float).tiny)
+
+
+def packed(array: Array, dtype: type = np.float64) -> Array:
+    """In one layout, so that a kernel is compiled only once."""
+    return np.require(array, dtype, ("C", "W"))
+
+
+@kernel
+def _find_edges(distances: Array, copies: Array, k: float, edges: Array) -> None:
+    for row in range(len(distances)):
+        taken = 0.0
+        for place in range(distances.shape[1]):
+            edges[row, 0], taken = distances[row, place], taken + copies[row, place]
+            if taken >= k * (1 - TIE):
+                break
+
+
+@kernel
+def _admit(distances: Array, copies: Array, mass: Array, edges: Array, k: float, in_turn: bool, into: Array) -> None:
+    """Groups inside the edge are admitted whole, and those on it share the places left, or take them `in_turn`."""
+    width = distances.shape[1]
+    for row in range(len(distances)):
+        place, taken = 0, 0.0
+        while place < width and distances[row, place] < edges[row, 0] * (1 - TIE):
+            into[row, place], taken = mass[row, place], taken + copies[row, place]
+            place += 1
+        end, wanted = place, 0.0
+        while end < width and distances[row, end] <= edges[row, 0] * (1 + TIE):
+            wanted += copies[row, end]
+            end += 1
+        for tied in range(place, end):
+            if in_turn:
+                wanted = copies[row, tied]
+            into[row, tied] = mass[row, tied] * min(max((k - taken) / (wanted if wanted > 0 else 1.0), 0.0), 1.0)
+            taken += wanted * in_turn
 
 
 class Voters:

@@ -10,7 +10,8 @@ import numpy as np
 
 from nearkin.answers import Targets
 from nearkin.feedback import Advance
-from nearkin.learn.network import HIDDEN, Lesson, Network, Numbers
+from nearkin.jit import kernel
+from nearkin.learn.network import HIDDEN, Lesson, Network
 from nearkin.learn.start import Start
 from nearkin.space import Array
 from nearkin.space.slots import Places, first_slots
@@ -42,7 +43,7 @@ def descend(
     rng = np.random.default_rng(seed)
     network = Network(starts, targets.classes, occupancy(starts, places), rng)
     targets = replace(targets, mass=((mass := targets.tempered()) / mass.mean()).astype(f32))
-    (flat, gradient), rates = network.blank(), _rates(network)
+    (flat, gradient), rates, priors = network.blank(), _rates(network), _priors(network, 2 / len(rows))
     momentum, power = np.zeros((2, len(flat)), f32)
     full = int(np.clip(len(rows) // 3, _SMALLEST_BATCH, _LARGEST_BATCH))
     size, steps = min(len(rows), full), steps_for(len(rows), len(starts))
@@ -51,12 +52,10 @@ def descend(
     for step in range(1, steps + 1):
         batch, window = rows[rng.choice(len(rows), size, replace=False)], kept[rng.integers(256) :][:size]
         network.gradient(places.take(batch), targets.take(batch), min(size, full // 3), window, gradient)
-        _add_priors(network, gradient, 2 / len(rows))
-        momentum += 0.1 * (flat - momentum)
-        power += 0.05 * (flat * flat - power)
+        _add_priors(flat, network.flat, *priors)
         pace = min(1, step / _WARM_UP) * (1 + np.cos(np.pi * step / steps)) / 2
         unbiased = np.sqrt(1 - 0.95**step) / (1 - 0.9**step)
-        network.flat -= f32(pace * unbiased) * rates * momentum / np.sqrt(power + 1e-14)
+        _adam(network.flat, flat, momentum, power, rates, f32(pace * unbiased))
         advance(1)
     return network.lesson()
 
@@ -71,14 +70,32 @@ def _rates(network: Network) -> Array:
     return flat
 
 
-def _add_priors(network: Network, gradient: Numbers, strength: float) -> None:
-    """Pull towards the start. The pull fades as rows grow, and has heavy tails, so that a real threshold can be
-    sharp and a useless column can vanish."""
-    numbers = network.numbers
-    stiffness = np.where(network.on_line, f32(15 * strength), f32(7.5 * strength)) / network.pace
-    gradient.bends[:] += stiffness * numbers.bends / np.sqrt(1 + 25 * numbers.bends**2 / network.pace)
-    gradient.weights[:] += 2 * strength * numbers.weights / (1 + numbers.weights**2)
-    gradient.gates[:] += 2 * strength * numbers.gates / (1 + numbers.gates**2)
-    gradient.inward[:] += strength * numbers.inward
-    gradient.outward[:] += strength * numbers.outward
-    gradient.direct[:] += 3 * strength * numbers.direct
+def _priors(network: Network, strength: float) -> tuple[Array, Array, Array]:
+    """Each number's pull towards the start: its stiffness, and how it gives way, by a root or by a square.
+
+    The pull fades as rows grow, and has heavy tails, so that a real threshold can be sharp and a useless column can
+    vanish.
+    """
+    (stiffness, stiff), (roots, rooted), (squares, squared) = (network.blank() for _ in range(3))
+    stiff.bends[:] = np.where(network.on_line, 15, 7.5) * strength / network.pace
+    stiff.weights[:] = stiff.gates[:] = 2 * strength
+    stiff.inward[:] = stiff.outward[:] = strength
+    stiff.direct[:] = 3 * strength
+    rooted.bends[:] = 25 / network.pace
+    squared.weights[:] = squared.gates[:] = 1
+    return stiffness, roots, squares
+
+
+@kernel
+def _add_priors(gradient: Array, numbers: Array, stiffness: Array, roots: Array, squares: Array) -> None:
+    for at in range(len(numbers)):
+        square = numbers[at] * numbers[at]
+        gradient[at] += stiffness[at] * numbers[at] / (np.sqrt(f32(1) + roots[at] * square) + squares[at] * square)
+
+
+@kernel
+def _adam(numbers: Array, gradient: Array, momentum: Array, power: Array, rates: Array, pace: np.float32) -> None:
+    for at in range(len(numbers)):
+        momentum[at] += f32(0.1) * (gradient[at] - momentum[at])
+        power[at] += f32(0.05) * (gradient[at] * gradient[at] - power[at])
+        numbers[at] -= pace * rates[at] * momentum[at] / np.sqrt(power[at] + f32(1e-14))

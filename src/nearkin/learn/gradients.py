@@ -65,6 +65,44 @@ def soft_vote(dots: Array, lengths: Array, values: Array, mass: Array, classify:
 
 
 @kernel
+def bend_lines(table: Array, spans: Array, turns: Array, occupancy: Array) -> None:
+    """In each of the `spans` of slots, turn the rises from knot to knot into a line that is centred on the rows.
+
+    `turns` is how far round a dial each slot is, or 0. Once round, a dial must be back where it began.
+    """
+    for line in range(len(spans)):
+        first, end = spans[line, 0], spans[line, 1]
+        for place in range(table.shape[1]):
+            table[first, place] = 0
+            for slot in range(first + 1, end):
+                table[slot, place] += table[slot - 1, place]
+            last, mean = table[end - 1, place], f32(0)
+            for slot in range(first, end):
+                table[slot, place] -= turns[slot] * last
+                mean += table[slot, place] * occupancy[slot]
+            for slot in range(first, end):
+                table[slot, place] -= mean
+
+
+@kernel
+def unbend_lines(gradient: Array, spans: Array, turns: Array, occupancy: Array) -> None:
+    """The transpose of `bend_lines`."""
+    for line in range(len(spans)):
+        first, end = spans[line, 0], spans[line, 1]
+        for place in range(gradient.shape[1]):
+            total = turned = f32(0)
+            for slot in range(first, end):
+                total += gradient[slot, place]
+            for slot in range(first, end):
+                gradient[slot, place] -= total * occupancy[slot]
+                turned += turns[slot] * gradient[slot, place]
+            gradient[end - 1, place] -= turned
+            for slot in range(end - 2, first, -1):
+                gradient[slot, place] += gradient[slot + 1, place]
+            gradient[first, place] = 0
+
+
+@kernel
 def spread_back(slots: Array, fractions: Array, widths: Array, gradient: Array, table: Array) -> None:
     """The transpose of reading the cells' values side by side: add their `gradient` into `table`."""
     for row in range(slots.shape[0]):

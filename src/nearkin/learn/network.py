@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.answers import Targets
-from nearkin.learn.gradients import soft_vote, spread_back
+from nearkin.learn.gradients import bend_lines, soft_vote, spread_back, unbend_lines
 from nearkin.learn.start import Start
 from nearkin.space import Array
 from nearkin.space.slots import Knots, Places, first_slots, read
@@ -65,20 +65,20 @@ class Network:
         columns, slots = len(starts), self.firsts[-1] + 1
         self._column_of_coordinate = np.repeat(np.arange(columns), self.widths)
         self._first_coordinates = np.cumsum(self.widths) - self.widths
-        self._column_of_slot = np.append(np.repeat(np.arange(columns), np.diff(self.firsts)), columns - 1)
         self._emphasis = np.array([start.emphasis for start in starts], f32)
         self._start, self.free = np.zeros((2, slots, self.widths.max()), f32)
         self.on_line, self.pace = np.zeros((slots, 1), f32), np.ones((slots, 1), f32)
-        self._dials: list[tuple[slice, Array]] = []  # Their slots, and how far round each is.
+        spans, turns = [], np.zeros(slots, f32)
         for start, first, end, width in zip(starts, self.firsts, self.firsts[1:], self.widths, strict=False):
             self._start[first:end, :width], self.free[first:end, :width] = start.points, 1
             if isinstance(start.axis, Knots):
                 self.on_line[first : end - 1] = 1
+                spans.append((first, end - 1))
                 self.free[[first, first + 1, end - 2]] = 0  # No rise to the first real knot, or past the last.
                 self.pace[first : end - 1] = np.sqrt(8 / max(end - first - 3, 8))  # Many small rises add up.
                 if start.axis.column.kind == "time":
-                    self._dials.append((slice(first, end - 1), np.pad(np.linspace(0, 1, end - first - 3), 1, "edge")))
-        self._occupancy = occupancy[:, None].astype(f32) * self.on_line
+                    turns[first : end - 1] = np.pad(np.linspace(0, 1, end - first - 3), 1, "edge")
+        self._lines = np.array(spans, np.int64).reshape(-1, 2), turns, occupancy.astype(f32)
 
         inputs, outputs = self.widths.sum(), SHARED + (self.classes or 1)
         self._shapes = [self._start.shape, (columns,), (columns,), (1,), (inputs, HIDDEN), (HIDDEN,)]
@@ -95,24 +95,14 @@ class Network:
         parts = np.split(flat := np.zeros(sum(sizes), f32), np.cumsum(sizes)[:-1])
         return flat, Numbers(*(part.reshape(shape) for part, shape in zip(parts, self._shapes, strict=True)))
 
-    def _column_sums(self, by_slot: Array) -> Array:
-        return np.add.reduceat(by_slot, self.firsts[:-1])[self._column_of_slot]
-
     def _table(self) -> Array:
-        bends = self.numbers.bends
-        line = np.cumsum(bends * self.on_line, axis=0)
-        line -= line[self.firsts[self._column_of_slot]]
-        for slots, turn in self._dials:  # Once round, a dial must be back where it began.
-            line[slots] -= turn[:, None] * line[slots][-1]
-        line -= self._column_sums(line * self._occupancy)
-        return self._start + np.where(self.on_line, line, bends)
+        table = self.numbers.bends.copy()
+        bend_lines(table, *self._lines)
+        return table + self._start
 
     def _bends_gradient(self, by_table: Array) -> Array:
-        line = by_table * self.on_line
-        line -= self._column_sums(line) * self._occupancy
-        for slots, turn in self._dials:
-            line[slots][[0, -1]] += np.outer([1, -1], turn @ line[slots])
-        return np.where(self.on_line, np.cumsum(line[::-1], axis=0)[::-1], by_table) * self.free
+        unbend_lines(by_table, *self._lines)
+        return by_table * self.free
 
     def _factors(self) -> tuple[Array, Array]:
         """Each coordinate's weight, and as a column its gate."""
@@ -158,12 +148,13 @@ class Network:
         pairs = points[:asked] @ points.T
         loss = soft_vote(pairs, np.einsum("ij,ij->i", points, points), values, mass, self.classes > 0, pulls) / asked
         if self.classes:
-            chances = np.exp(guess - guess.max(axis=1, keepdims=True))
-            chances /= chances.sum(axis=1, keepdims=True)
-            truths = np.arange(rows), np.minimum(targets.values, self.classes - 1)
+            chances = np.array(guess.T, order="C")  # Classes are few, and NumPy is slow along a short axis.
+            chances = np.exp(chances - chances.max(axis=0))
+            chances /= chances.sum(axis=0)
+            truths = np.minimum(targets.values, self.classes - 1), np.arange(rows)
             loss -= _GUESS_WEIGHT * float(mass @ np.log(chances[truths] + 1e-30)) / rows
             chances[truths] -= 1
-            strength, by_guess = 1 / asked, chances * (mass * (_GUESS_WEIGHT / rows))[:, None]
+            strength, by_guess = 1 / asked, (chances * (mass * (_GUESS_WEIGHT / rows))).T
         else:
             misses = targets.values - guess[:, 0]
             voted, guessed = 2 * loss + 1e-3, float(mass @ misses**2) / rows + 1e-3

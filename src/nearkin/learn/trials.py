@@ -87,9 +87,10 @@ class Trial:
         return best
 
     def curve(self, rule: Rule, ks: Iterable[int]) -> list[Score]:
-        scores, trial = [], self
+        scores, trial, served = [], self, np.inf
         for k in sorted(ks, reverse=True):
-            trial = trial.within(k)
+            if k < served / 2:  # Narrowing takes as long as a vote.
+                trial, served = trial.within(k), k
             scores.append(trial.score(replace(rule, k=k)))
         return scores[::-1]
 
