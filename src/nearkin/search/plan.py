@@ -58,14 +58,15 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Pl
     with single_blas():
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
         probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
-        costs = {size: probe.cost(probe.squares, columns.width, size, 1.0) for size in (1, 2)}
+        visited = probe.visited(probed[:, columns.leading[:2]])
+        costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, 2)}
         if project:
             basis = _principal(sample[len(probed) :], most)
-            cost, kept, visited = probe.best_width(basis, queries)
-            if cost < min(costs.values()) * (0.4 + 0.45 * visited):  # Cells of plain columns are skipped less.
+            cost, kept, share = probe.best_width(basis, queries)
+            if cost < min(costs.values()):
                 mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
-                return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, visited))
-    return plan._replace(code_bytes=1 if costs[1] < costs[2] else 2)
+                return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, share))
+    return Plan(columns, _size(count, columns.width, visited), 1 if costs[1] < costs[2] else 2)
 
 
 def _size(count: int, width: int, visited: float) -> int:
@@ -105,12 +106,16 @@ class _Probe:
         if kept < width:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(_squared(self.sample[:_PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
-        return float(visited * sweep_cost(kept, code_bytes) + 3 * passed * self._checking)
+        return float(visited * sweep_cost(kept, code_bytes) + 2 * passed * self._checking)
+
+    def visited(self, two_columns: Array) -> float:
+        """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""
+        return float(np.mean(self._between(two_columns) <= self.reach))
 
     def best_width(self, basis: Array, queries: int) -> tuple[float, int, float]:
         """The least cost, its number of components, and the share of cells that a query will visit."""
         projected, costs, squares, done = self.sample @ basis, [], np.zeros(1), 0
-        visited = float(np.mean(self._between(projected[:, :2]) <= self.reach))
+        visited = self.visited(projected[:, :2])
         for kept in _WIDTHS:
             if kept <= basis.shape[1]:
                 squares, done = squares + self._between(projected[:, done:kept]), kept
