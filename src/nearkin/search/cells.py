@@ -21,7 +21,7 @@ from nearkin.search.leaves import by_column
 from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
-from nearkin.search.scan import QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
+from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
@@ -123,17 +123,12 @@ class Cells:
         usual = _Filter(self._coded, asked, Scratch.of(self._coded))
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
-        put_off, lately = [], np.zeros(len(leads), np.int64)
+        put_off, hopeless = [], False
         for visits in self._rounds(asked, leads, which, shortlist):
-            owners = visits & QUERY_MASK
-            passed = lately[owners]  # Where a query's last round was mostly put off, so is the next, untried.
-            tried = passed == 0
-            passed[tried] = self._scan(usual, visits[tried], blunt, shortlist)
+            passed = np.full(len(visits), 2 * blunt) if hopeless else self._scan(usual, visits, blunt, shortlist)
             if passed.any():
                 put_off.append(np.stack([visits, passed * checking])[:, passed > 0])
-                counts, total = (np.bincount(owners, weights, len(leads)) for weights in (None, passed))
-                lately = (total / np.maximum(counts, 1)).astype(np.int64)
-                lately[(lately <= blunt) | (counts < 2)] = 0
+                hopeless = 3 * np.count_nonzero(passed) > max(len(visits), 3 * len(which), 1000)
             if sum(some.size for some in put_off) > 2**21:
                 self._refine(usual, put_off, queries, shortlist)
         self._refine(usual, put_off, queries, shortlist)

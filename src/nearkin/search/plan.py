@@ -106,7 +106,7 @@ class _Probe:
         if kept < width:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(_squared(self.sample[:_PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
-        return float(visited * sweep_cost(kept, code_bytes) + 2 * passed * self._checking)
+        return float(visited * sweep_cost(kept, code_bytes) + 3 * passed * self._checking)
 
     def visited(self, two_columns: Array) -> float:
         """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""
