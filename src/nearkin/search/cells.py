@@ -17,7 +17,6 @@ import numpy as np
 
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.leaves import by_column
 from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
@@ -46,7 +45,7 @@ class Cells:
     def __init__(self, points: Points, rows: Array, metric: int, threads: int, queries: int, k: int) -> None:
         """Built to suit about this many `queries`, for `k` rows each."""
         self._points, self._metric, self._matrix = points, metric, rows_of(points.matrix)
-        plan = plan_for(points, rows, norm_of(metric), queries, k)
+        plan = plan_for(points, rows, norm_of(metric), queries, k, threads)
         self._sketch, self._size, width = plan.sketch, plan.size, self._matrix.width
         runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
@@ -67,14 +66,12 @@ class Cells:
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
         frames, bias_bytes = np.empty((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
+        shape = cells * size // tile.panel, -1, tile.panel
+        code_panels, bias_panels = codes.view(lane).reshape(shape), biases.view(lane).reshape(shape)
 
         def code(run: slice) -> None:
-            count = -(-(run.stop - run.start) // tile.panel) * tile.panel
-            own_codes, own_biases = np.zeros((count, row_bytes), np.uint8), np.zeros((count, coding.segments), np.int64)
-            encode(coding, sketch.of(self._points, rows[run]), size, frames[run.start // size :], own_codes, own_biases)
-            for own, shared in ((own_codes.view(lane), codes), (own_biases, biases)):
-                panels = shared.view(lane).reshape(-1, own.shape[1], tile.panel)
-                by_column(own, tile.panel, panels[run.start // tile.panel :])
+            own = (panels[run.start // tile.panel :] for panels in (code_panels, bias_panels))
+            encode(coding, sketch.source(self._points, rows[run]), size, frames[run.start // size :], *own)
 
         in_threads(code, runs, threads)
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES

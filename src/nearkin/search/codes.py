@@ -45,12 +45,14 @@ from nearkin.search.simd import (
     store,
     sum_of,
 )
+from nearkin.search.sketch import Source, gather_row
 from nearkin.search.tile import Tile
 
 # A frame is its centre, and then these.
 PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
+_SAMPLES = 64
 FILL = 0.6  # How much of the codes' range the bulk of a cell takes. The rest is for queries.
 
 
@@ -137,44 +139,54 @@ def _middle(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
 
 
 @inner
-def _choose_frame(coding: Coding, points: Pointer, count: int, frame: Pointer) -> None:
-    """The centre is the middle of three means. The step fits all but the three largest of 64 sampled rows."""
+def _choose_frame(coding: Coding, samples: Pointer, frame: Pointer) -> None:
+    """The centre is the middle of three means. The step fits all but the three largest of the samples."""
     columns, needs = coding.columns, scratch_floats()
     for column in range(0, columns, LANES):
         a = b = c = splat(0.0)
-        for sample in range(0, 63, 3):
-            a += load(points, (sample * count >> 6) * columns + column)
-            b += load(points, ((sample + 1) * count >> 6) * columns + column)
-            c += load(points, ((sample + 2) * count >> 6) * columns + column)
-        store(frame, column, _middle(a, b, c) * (1 / 21))
+        for sample in range(0, _SAMPLES - 1, 3):
+            a += load(samples, sample * columns + column)
+            b += load(samples, (sample + 1) * columns + column)
+            c += load(samples, (sample + 2) * columns + column)
+        store(frame, column, _middle(a, b, c) * (1 / (_SAMPLES // 3)))
     needs[0] = needs[1] = needs[2] = needs[3] = 1e-155
-    for sample in range(64):
-        _, longest, widest = _size(coding, at(points, (sample * count >> 6) * columns), frame, 1.0)
+    for sample in range(_SAMPLES):
+        _, longest, widest = _size(coding, at(samples, sample * columns), frame, 1.0)
         need = larger(longest / coding.extent, widest / (FILL * coding.bound))
         for place in range(4):
             needs[place], need = larger(needs[place], need), smaller(needs[place], need)
     frame[columns + PER_STEP] = 1 / needs[3]
 
 
+def encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array) -> None:
+    """Give each run of `size` rows a frame, and write their codes and biases, each as (panel, lane, row)."""
+    points, lanes = np.empty((_SAMPLES, coding.columns)), np.empty(codes.shape[1], codes.dtype)
+    spare = np.zeros(coding.columns), points, lanes, lanes.view(np.uint8), np.empty(coding.segments, np.int64)
+    _encode(coding, source, size, frames, codes, biases, spare)
+
+
 @entry
-def encode(coding: Coding, points: Array, size: int, frames: Array, codes: Array, biases: Array) -> None:
-    """Give each run of `size` points a frame, and write their codes and biases."""
-    columns = coding.columns
-    for cell in range((len(points) + size - 1) // size):
-        start, frame = cell * size, at(frames, cell * frames.shape[1])
-        count = size if start + size < len(points) else len(points) - start
-        _choose_frame(coding, at(points, start * columns), count, frame)
+def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array, spare: Any) -> None:
+    (origin, points, lanes, lane_bytes, terms), columns, panel = spare, coding.columns, codes.shape[2]
+    for cell in range((len(source.rows) + size - 1) // size):
+        start, frame, point = cell * size, at(frames, cell * frames.shape[1]), at(points, 0)
+        count = size if start + size < len(source.rows) else len(source.rows) - start
+        for sample in range(_SAMPLES):
+            gather_row(source, start + sample * count // _SAMPLES, origin, 1.0, np.inf, at(points, sample * columns))
+        _choose_frame(coding, point, frame)
         per_step, worst, radius, clipped = frame[columns + PER_STEP], 0.0, 0.0, 0.0
         factor, offset = (-per_step, 0.0) if coding.norm == EUCLIDEAN else (per_step, coding.offset)
         for row in range(start, start + count):
-            point, own_codes = at(points, row * columns), at(codes, row * codes.shape[1])
+            gather_row(source, row, origin, 1.0, np.inf, point)
             length = _size(coding, point, frame, per_step)[0] * (1 + rounding(columns))
-            error, total = _round(coding, point, frame, factor, offset, own_codes, at(biases, row * coding.segments))
-            worst, radius, clipped = (
-                larger(worst, error),
-                larger(radius, length),
-                larger(clipped, length - total + error),
-            )
+            error, total = _round(coding, point, frame, factor, offset, at(lane_bytes, 0), at(terms, 0))
+            worst, radius = larger(worst, error), larger(radius, length)
+            clipped = larger(clipped, length - total + error)
+            first, place = row & -panel, row & panel - 1
+            for lane in range(len(lanes)):
+                at(codes, first * len(lanes) + place)[lane * panel] = at(lanes, lane)[0]
+            for segment in range(len(terms)):
+                at(biases, first * len(terms) + place)[segment * panel] = at(terms, segment)[0]
         frame[columns + ERROR], frame[columns + RADIUS], frame[columns + CLIPPED] = worst, radius, clipped
 
 

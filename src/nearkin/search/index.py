@@ -25,7 +25,7 @@ from nearkin.search.vectors import (
     is_mapped,
     is_sparse,
     kept,
-    pick,
+    some_of,
     sparse,
     stacked,
 )
@@ -148,7 +148,7 @@ class Index:
 
         def ask(rows: Array, radius: float, k: int) -> Found:
             shares = ((part, rows[(rows >= first) & (rows < first + part.count)] - first) for first, part in parts)
-            found = [asker.within(_some(part.vectors, own), radius, k) for part, own in shares]
+            found = [asker.within(some_of(part.vectors, own), radius, k) for part, own in shares]
             return Found(*map(np.concatenate, zip(*found, strict=True)))
 
         return closest_pairs(ask, count, top and int(top), np.inf if radius is None else _checked_radius(radius))
@@ -232,12 +232,6 @@ class Index:
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
         return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads)
-
-
-def _some(matrix: Matrix, rows: Array) -> Matrix:
-    """Ascending rows of a matrix: a view, if they are a run."""
-    run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
-    return matrix[rows[0] : rows[-1] + 1] if run else pick(matrix, rows)
 
 
 def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:

@@ -13,7 +13,7 @@ from nearkin.search.points import Points
 from nearkin.search.simd import LANES
 from nearkin.search.sketch import LEADING, Columns, Components, Sketch, gathered
 from nearkin.search.tile import tile_for
-from nearkin.threads import single_blas
+from nearkin.threads import in_threads, single_blas
 
 _WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
 _PROBES, _PROBED, _FITTED = 64, 768, 1536
@@ -35,7 +35,7 @@ def check_cost(width: int, as_bytes: bool = False) -> float:
     return 130 + width * (0.4 if as_bytes else 0.7)
 
 
-def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Plan:
+def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threads: int) -> Plan:
     """The plan that should answer so many queries soonest."""
     count, width = len(rows), points.matrix.shape[1]
     columns = Columns.of_width(width)
@@ -61,8 +61,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Pl
         visited = probe.visited(probed[:, columns.leading[:2]])
         costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, 2)}
         if project:
-            basis = _principal(sample[len(probed) :], most)
-            cost, kept, share = probe.best_width(basis, queries)
+            basis = _principal(sample[len(probed) :], most, threads)
+            cost, kept, share = probe.best_width(_product(probed, basis, threads), queries)
             if cost < min(costs.values()):
                 mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
                 return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, share))
@@ -70,7 +70,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int) -> Pl
 
 
 def _size(count: int, width: int, visited: float) -> int:
-    """Small cells are skipped more finely, and large ones visited less often. Coding one takes it whole as float64."""
+    """Small cells are skipped more finely, and large ones visited less often. One must stay in the cache."""
     size = min(max(256, 17 * count**0.5 * visited**0.75), 4096, max(256, 2**21 // width))
     return 1 << int(np.log2(size))
 
@@ -112,18 +112,24 @@ class _Probe:
         """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""
         return float(np.mean(self._between(two_columns) <= self.reach))
 
-    def best_width(self, basis: Array, queries: int) -> tuple[float, int, float]:
+    def best_width(self, projected: Array, queries: int) -> tuple[float, int, float]:
         """The least cost, its number of components, and the share of cells that a query will visit."""
-        projected, costs, squares, done = self.sample @ basis, [], np.zeros(1), 0
+        costs, squares, done, width = [], np.zeros(1), 0, self.sample.shape[1]
         visited = self.visited(projected[:, :2])
         for kept in _WIDTHS:
-            if kept <= basis.shape[1]:
+            if kept <= projected.shape[1]:
                 squares, done = squares + self._between(projected[:, done:kept]), kept
-                costs.append((self.cost(squares, kept, 1, visited) + len(basis) * kept / 12 / queries, kept))
+                costs.append((self.cost(squares, kept, 1, visited) + width * kept / 12 / queries, kept))
         return *min(costs), visited
 
 
-def _principal(sample: Array, count: int) -> Array:
+def _product(left: Array, right: Array, threads: int) -> Array:
+    if left.size * right.shape[1] < 2e7:
+        return np.asarray(left @ right)
+    return np.vstack(in_threads(lambda rows: rows @ right, np.array_split(left, threads), threads))
+
+
+def _principal(sample: Array, count: int, threads: int) -> Array:
     """The leading directions of a sample, as columns."""
     lengths = np.sqrt(_squared(sample)) + 1e-10
     shrink = 1 / np.maximum(lengths, 3 * np.median(lengths))  # No wild row takes a direction, and nothing overflows.
@@ -131,8 +137,12 @@ def _principal(sample: Array, count: int) -> Array:
     sample -= sample.mean(axis=0)
     if sample.shape[1] <= 1.5 * count:
         return np.linalg.eigh(sample.T @ sample)[1][:, : -count - 1 : -1]
-    span = np.linalg.qr(sample.T @ (sample @ sample[:count].T))[0]
-    sample = sample @ span
+    span = _product(sample.T, _product(sample, sample[:count].T, threads), threads).astype(np.float64)
+    # Cholesky's factor makes columns orthonormal in half the time of QR. The ridge shrinks those that add nothing.
+    gram = span.T @ span
+    factor = np.linalg.cholesky(gram + np.eye(count) * (1e-12 * np.trace(gram) + 1e-300))
+    span = _product(span, np.linalg.inv(factor).T, threads).astype(np.float32)
+    sample = _product(sample, span, threads)
     return np.asarray(span @ np.linalg.eigh(sample.T @ sample)[1][:, ::-1])
 
 

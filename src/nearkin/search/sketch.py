@@ -10,8 +10,8 @@ import numpy as np
 
 from nearkin.search.exact import Array, Rows, rows_of
 from nearkin.search.points import Points
-from nearkin.search.simd import LANES, at, entry, larger, load, prefetch, read, read_one, smaller, store
-from nearkin.search.vectors import pick
+from nearkin.search.simd import LANES, Pointer, at, entry, inline, larger, load, prefetch, read, read_one, smaller, store
+from nearkin.search.vectors import some_of
 from nearkin.threads import single_blas
 
 LEADING = 16
@@ -25,6 +25,18 @@ class Sketched(NamedTuple):
     leads: Array
     gain: float
     margins: Array
+
+
+class Source(NamedTuple):
+    """Some rows of a matrix, each to be multiplied by its scale, if there are scales."""
+
+    matrix: Rows
+    rows: Array
+    scales: Array
+
+    @classmethod
+    def of(cls, points: Points, rows: Array) -> "Source":
+        return cls(rows_of(points.matrix), rows, points.scales(rows))
 
 
 class Columns(NamedTuple):
@@ -43,8 +55,11 @@ class Columns(NamedTuple):
     def of(self, points: Points, rows: Array) -> Array:
         return gathered(points, rows, np.zeros(self.width), 1.0, np.float64)
 
+    def source(self, points: Points, rows: Array) -> Source:
+        return Source.of(points, rows)
+
     def lead(self, points: Points, rows: Array) -> Array:
-        lead = pick(points.matrix, rows).take(self.leading, axis=1)
+        lead = some_of(points.matrix, rows).take(self.leading, axis=1)
         return np.asarray(lead * points.scales(rows)[:, None] if len(points.squares) else lead)
 
     def of_queries(self, queries: Points) -> Sketched:
@@ -69,8 +84,9 @@ class Components(NamedTuple):
         """To be held around calls of the methods below."""
         return single_blas()
 
-    def of(self, points: Points, rows: Array) -> Array:
-        return np.asarray(gathered(points, rows, self.centre, self.gain, np.float32) @ self.basis, np.float64)
+    def source(self, points: Points, rows: Array) -> Source:
+        sketches = gathered(points, rows, self.centre, self.gain, np.float32) @ self.basis
+        return Source(rows_of(sketches), np.arange(len(rows)), np.empty(0))
 
     def lead(self, points: Points, rows: Array) -> Array:
         return np.asarray(gathered(points, rows, self.centre, self.gain, np.float32) @ self.leading)
@@ -92,24 +108,27 @@ Sketch = Columns | Components
 def gathered(points: Points, rows: Array, centre: Array, gain: float, dtype: type) -> Array:
     """Some rows, at unit length under cosine, less the centre and times the gain."""
     out: Array = np.empty((len(rows), len(centre)), dtype)
-    _gather(
-        rows_of(points.matrix), rows, points.scales(rows), centre, gain, _CLIP if dtype is np.float32 else np.inf, out
-    )
+    _gather(Source.of(points, rows), centre, gain, _CLIP if dtype is np.float32 else np.inf, out)
     return out
 
 
 @entry
-def _gather(matrix: Rows, rows: Array, scales: Array, centre: Array, gain: float, clip: float, out: Array) -> None:
-    whole = matrix.width & -LANES
-    for place in range(len(rows)):
-        if place + 4 < len(rows):
-            for line in range(0, matrix.row_bytes, 64):
-                prefetch(matrix.data, rows[place + 4] * matrix.row_bytes + line)
-        row, target = at(matrix.data, rows[place] * matrix.row_bytes), at(out, place * len(centre))
-        scale = scales[place] if len(scales) else 1.0
-        for column in range(0, whole, LANES):
-            values = (read(row, matrix.kind, column) * scale - load(centre, column)) * gain
-            store(target, column, smaller(larger(values, -clip), clip))
-        for column in range(whole, len(centre)):
-            value = (read_one(row, matrix.kind, column) * scale - centre[column]) * gain if column < matrix.width else 0
-            target[column] = smaller(larger(value, -clip), clip)
+def _gather(source: Source, centre: Array, gain: float, clip: float, out: Array) -> None:
+    for place in range(len(out)):
+        gather_row(source, place, centre, gain, clip, at(out, place * len(centre)))
+
+
+@inline
+def gather_row(source: Source, place: int, centre: Array, gain: float, clip: float, target: Pointer) -> None:
+    matrix, rows, scales = source
+    if place + 4 < len(rows):
+        for line in range(0, matrix.row_bytes if matrix.row_bytes < 2048 else 2048, 64):
+            prefetch(matrix.data, rows[place + 4] * matrix.row_bytes + line)
+    row, whole = at(matrix.data, rows[place] * matrix.row_bytes), matrix.width & -LANES
+    scale = scales[place] if len(scales) else 1.0
+    for column in range(0, whole, LANES):
+        values = (read(row, matrix.kind, column) * scale - load(centre, column)) * gain
+        store(target, column, smaller(larger(values, -clip), clip))
+    for column in range(whole, len(centre)):
+        value = (read_one(row, matrix.kind, column) * scale - centre[column]) * gain if column < matrix.width else 0
+        target[column] = smaller(larger(value, -clip), clip)

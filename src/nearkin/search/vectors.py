@@ -49,6 +49,12 @@ def pick(matrix: Matrix, rows: Array) -> Matrix:
     return matrix.take(rows, axis=0) if contiguous else matrix[rows]
 
 
+def some_of(matrix: Matrix, rows: Array) -> Matrix:
+    """Ascending rows of a matrix: a view, if they are a run."""
+    run = len(rows) and rows[-1] - rows[0] == len(rows) - 1
+    return matrix[rows[0] : rows[-1] + 1] if run else pick(matrix, rows)
+
+
 def stacked(matrices: list[Matrix]) -> Matrix:
     if len(matrices) == 1:
         return matrices[0]
