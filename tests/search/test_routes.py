@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
+from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
@@ -192,3 +193,31 @@ def test_sparse_rows_stay_sparse():
     index = Index(hashed)
     np.testing.assert_array_equal(index.search(hashed[:5], 4).rows, Index(rows.toarray()).search(rows[:5], 4).rows)
     assert index._parts[0].built._leaves.shape[1] < 30
+
+
+@pytest.mark.parametrize("shape", ["normal", "structured", "ties", "far queries", "wild row"])
+def test_a_guessed_limit_loses_no_row(shape, monkeypatch, oracle):
+    rows, queries = oracle.make(shape, 4000, 24)
+    index, truth, guess = oracle.routed("cells", rows), oracle.distances(queries, rows, "euclidean"), Cells._guesses
+    mask, asked = np.arange(len(rows)) % 3 > 0, []
+    for factor in (1, 0.97, 0):
+        monkeypatch.setattr(Cells, "_guesses", lambda *given, by=factor: asked.append(by) or guess(*given) * by)
+        oracle.assert_nearest(index.search(queries, 100), truth)
+        oracle.assert_nearest(index.search(queries[:1], 70, where=mask), np.where(mask, truth[:1], np.inf))
+    assert set(asked) == {1, 0.97, 0}
+
+
+@pytest.mark.parametrize("route", ["plain", "tree"])
+def test_small_searches_take_any_kind_of_array(route, oracle):
+    rows, queries = oracle.make("ties", 1500, 3)
+    index, truth = oracle.routed(route, rows), oracle.distances(queries, rows, "euclidean")
+    frozen = queries.copy()
+    frozen.flags.writeable = False
+    kinds = [queries.astype(dtype) for dtype in ("f4", "f2", "i1", "i8", ">f8")]
+    for asked in [*kinds, frozen, np.asfortranarray(queries), np.repeat(queries, 2, axis=1)[:, ::2]] * 2:
+        for k in (1, 236, 237):
+            oracle.assert_nearest(index.search(asked, k), truth)
+    assert index.search(queries[:0], 3).rows.shape == (0, 3)
+    for wrong, message in ((queries[:, :2], "2 columns"), (queries * 1e200, "too large"), (queries[None], "2-D")):
+        with pytest.raises(NearkinError, match=message):
+            index.search(wrong, 3)

@@ -10,7 +10,20 @@ import numpy as np
 
 from nearkin.search.exact import Array, Rows, rows_of
 from nearkin.search.points import Points
-from nearkin.search.simd import LANES, Pointer, at, entry, inline, larger, load, prefetch, read, read_one, smaller, store
+from nearkin.search.simd import (
+    LANES,
+    Pointer,
+    at,
+    entry,
+    inline,
+    larger,
+    load,
+    prefetch,
+    read,
+    read_one,
+    smaller,
+    store,
+)
 from nearkin.search.vectors import some_of
 from nearkin.threads import single_blas
 
