@@ -95,7 +95,7 @@ class _Cache(NullCache):  # type: ignore[misc]
 @cache
 def _announce() -> None:
     """This is no note, since those are kept with a model and shown in its report."""
-    log.info("Compiling for this machine. This takes a few seconds, and happens only once.")
+    log.info("Compiling for this machine. This takes a few seconds, once for each kind of job.")
 
 
 @cache

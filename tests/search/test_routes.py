@@ -10,6 +10,7 @@ from sklearn.metrics.pairwise import haversine_distances
 from nearkin import Index, NearkinError
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
+from nearkin.search.part import Part
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
 ROUTES = pytest.mark.parametrize("route", WIDTHS)
@@ -221,3 +222,14 @@ def test_small_searches_take_any_kind_of_array(route, oracle):
     for wrong, message in ((queries[:, :2], "2 columns"), (queries * 1e200, "too large"), (queries[None], "2-D")):
         with pytest.raises(NearkinError, match=message):
             index.search(wrong, 3)
+
+
+def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):
+    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    rows, queries = oracle.make("structured", 9000, 40)
+    index, truth, seen = Index(rows), oracle.distances(queries, rows, "euclidean"), []
+    for asked in [1, *[20] * 70]:
+        oracle.assert_nearest(index.search(queries[:asked], 70), truth[:asked])
+        oracle.assert_within(index.within(queries[:asked], truth[0, 5]), truth[:asked], truth[0, 5])
+        seen.append((index._parts[0]._rough.result is not None, index._parts[0].built is not None))
+    assert list(dict.fromkeys(seen)) == [(False, False), (True, False), (False, True)]

@@ -46,8 +46,8 @@ class Asker(NamedTuple):
 
         self._by_chunk(queries, room_for(wanted), answer)
 
-    def within(self, queries: Matrix, radius: float, k: int = EVERY) -> Found:
-        """Each query's rows within `radius`, or the k nearest of them."""
+    def within(self, queries: Matrix, radius: float, k: int = EVERY, own: Array | None = None) -> Found:
+        """Each query's rows within `radius`, or the k nearest of them. One that finds only its `own` row gives none."""
         room, counts = 512 if k == EVERY else room_for(k), np.zeros(queries.shape[0], np.int64)
         pieces = []
 
@@ -56,10 +56,13 @@ class Asker(NamedTuple):
             crowded = shortlist.counts > room - LANES
             needed = 2 * int(shortlist.counts.max())
             shortlist.counts[crowded] = 0
-            counts[chunk] = own = np.minimum(shortlist.counts, k)
-            distances, rows = np.empty((1, own.sum())), np.empty((1, own.sum()), np.int64)
-            settle(shortlist, _NOBODY, np.cumsum(own) - own, distances, rows)
-            pieces.append((chunk, own, distances[0], rows[0]))
+            if own is not None:
+                shortlist.counts[:] -= (shortlist.counts == 1) & (shortlist.rows[:, 0] == own[chunk])
+            sizes = np.minimum(shortlist.counts, k)
+            distances, rows, some = np.empty((1, total := sizes.sum())), np.empty((1, total), np.int64), sizes > 0
+            settle(shortlist, _NOBODY, np.cumsum(sizes) - sizes, distances, rows)
+            counts[chunk[some]] = sizes[some]
+            pieces.append((chunk[some], sizes[some], distances[0], rows[0]))
             again = chunk[crowded]
             for run in slices(len(again), max(1, _ENTRIES // max(needed, 1))):
                 answer(again[run], self._points(pick(queries, again[run])), needed)
@@ -69,8 +72,8 @@ class Asker(NamedTuple):
         ends = np.cumsum(counts)
 
         def place(_: int) -> None:
-            chunk, own, distances, rows = pieces.pop()
-            places = np.repeat(ends[chunk] - np.cumsum(own), own) + np.arange(len(rows))
+            chunk, sizes, distances, rows = pieces.pop()
+            places = np.repeat(ends[chunk] - np.cumsum(sizes), sizes) + np.arange(len(rows))
             found.distances[places], found.rows[places] = distances, rows
 
         in_threads(place, range(len(pieces)), self.threads)

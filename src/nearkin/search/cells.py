@@ -47,9 +47,10 @@ class Cells:
         self._points, self._metric, self._matrix = points, metric, rows_of(points.matrix)
         plan = plan_for(points, rows, norm_of(metric), queries, k, threads)
         self._sketch, self._size, width = plan.sketch, plan.size, self._matrix.width
+        self._sorted = len(rows) > plan.size and plan.sketch.leading.size > 0
         runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
-            if len(rows) > plan.size:  # A single cell needs no partition.
+            if self._sorted:
                 leads = [np.concatenate(in_threads(lambda run: plan.sketch.lead(points, rows[run]), runs, threads))]
                 self._partition = partition(leads.pop(), plan.size, threads)  # Popped, so as to be freed at once.
                 rows = rows[self._partition.order]
@@ -80,7 +81,7 @@ class Cells:
 
     @property
     def homes(self) -> Callable[[Points], Array] | None:
-        return self._homes if len(self._coded.frames) > 1 else None
+        return self._homes if self._sorted else None
 
     def _homes(self, queries: Points) -> Array:
         with self._sketch.working():
@@ -125,7 +126,7 @@ class Cells:
             passed = np.full(len(visits), 2 * blunt) if hopeless else self._scan(usual, visits, blunt, shortlist)
             if passed.any():
                 put_off.append(np.stack([visits, passed * checking])[:, passed > 0])
-                hopeless = 3 * np.count_nonzero(passed) > max(len(visits), 3 * len(which), 1000)
+                hopeless = 3 * int(np.count_nonzero(passed)) > max(len(visits), 3 * len(which), 1000)
             if sum(some.size for some in put_off) > 2**21:
                 self._refine(usual, put_off, queries, shortlist)
         self._refine(usual, put_off, queries, shortlist)
@@ -133,8 +134,10 @@ class Cells:
     def _rounds(self, asked: Asked, leads: Array, which: Array, shortlist: Shortlist) -> Iterator[Array]:
         """The visits of each round, in order of cell. Each is listed under the limits that the last has left."""
         count, others, batch = len(leads), len(self._coded.frames) - 1, 0
-        if not others:
+        if not self._sorted:
             yield which
+            for cells in slices(others, 64):
+                yield (np.arange(cells.start + 1, cells.stop + 1)[:, None] << QUERY_BITS | which).ravel()
             return
         homes = self._partition.homes(leads)[which] << QUERY_BITS | which
         walking = (

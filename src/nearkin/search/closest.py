@@ -19,7 +19,7 @@ class Pairs(NamedTuple):
 
 
 def closest_pairs(ask: Callable[[Array, float, int], Found], count: int, top: int | None, radius: float) -> Pairs:
-    """`ask(rows, radius, k)` gives up to k rows within the radius of each row asked, itself included."""
+    """`ask(rows, radius, k)` gives up to k rows within the radius of each row asked, itself included, unless alone."""
     best = Pairs(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
     if top is None:
         found = ask(np.arange(count), radius, EVERY)

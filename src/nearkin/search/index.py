@@ -147,8 +147,8 @@ class Index:
         asker = self._asker(parts, count, 1)
 
         def ask(rows: Array, radius: float, k: int) -> Found:
-            shares = ((part, rows[(rows >= first) & (rows < first + part.count)] - first) for first, part in parts)
-            found = [asker.within(some_of(part.vectors, own), radius, k) for part, own in shares]
+            shares = zip(parts, np.split(rows, np.searchsorted(rows, [first for first, _ in parts[1:]])), strict=True)
+            found = [asker.within(some_of(part.vectors, own - first), radius, k, own) for (first, part), own in shares]
             return Found(*map(np.concatenate, zip(*found, strict=True)))
 
         return closest_pairs(ask, count, top and int(top), np.inf if radius is None else _checked_radius(radius))

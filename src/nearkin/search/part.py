@@ -1,7 +1,8 @@
 """One run of an index's rows, and the choice of route through it.
 
 Nothing is built until it pays: a part compares plainly until that has cost, or is about to cost, more than building
-would. Costs are rough counts of processor cycles.
+would. Wide rows then get rough cells, neither planned nor sorted, until those in turn have cost enough.
+Costs are rough counts of processor cycles.
 """
 
 from collections.abc import Callable
@@ -44,6 +45,7 @@ class Part:
         self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
         self._by_tree: Callable[..., bool] | None = None
         self._tuned = Once(type(self)._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
+        self._rough, self._swept = Once(type(self)._build), 0.0
         self._width, self._most_neighbors = vectors.shape[1], min(self.count, MOST_NEIGHBORS)
         self._unmasked: Route | None = None
         self._narrowed: Part | None = None
@@ -62,7 +64,7 @@ class Part:
         part = self._narrowed
         if part is None or part._mask is None or not np.array_equal(mask, part._mask):
             self._narrowed = part = type(self)(self.vectors, self.points, self._metric, self._threads, mask.copy())
-        part._unmasked = self.built
+        part._unmasked = self.built or self._rough.result
         return self if part.count == self.count else part
 
     def shortcut(self, queries: Array, k: int) -> tuple[Array, Array] | None:
@@ -107,7 +109,7 @@ class Part:
             return self._tuned(self, queries, k)
         plain, (masked, stopgap) = plain_cost(self.count, matrix.shape[1], queries), self._masked(queries, k)
         if is_readable(matrix) and self._pays(min(plain, masked), queries):
-            return self._tuned(self, queries, k)
+            return self._rough(self, 0, k) if self._rough_will_do(queries) else self._tuned(self, queries or 1, k)
         return stopgap if stopgap and masked < plain else Plain(self.points, self._rows, code)
 
     def _masked(self, queries: int, k: int) -> tuple[float, Route | None]:
@@ -124,14 +126,22 @@ class Part:
     def _pays(self, cost: float, queries: int) -> bool:
         """Whether to build, rather than spend `cost` on making do."""
         self._spent += cost
-        if self._spent < 1.5e6 + self.count * (60 + 6 * self._width) + queries * (500 + 20 * self._width):
+        building = 4e6 + 250 * self.count if self._is_narrow() else 1.5e6 + self.count * (30 + 3 * self._width)
+        if self._spent < building + queries * (500 + 20 * self._width):
             return False
         Part._spent_by_all += cost
         spent = Part._spent_by_all
         return spent > _BEFORE_COMPILING or (spent > Part._before_loading and self._is_compiled())
 
+    def _rough_will_do(self, queries: int) -> bool:
+        self._swept += max(queries, 12) * self.count * (0.3 + self._width / 50)  # Fewer still read every code.
+        if not self._is_narrow() and self.count > 1024 and self._swept < 2e7 + self.count * (200 + 5 * self._width):
+            return True
+        self._rough = Once(type(self)._build)  # Frees them.
+        return False
+
     def _is_narrow(self) -> bool:
-        return bool(self.points.matrix.shape[1] < LANED_FROM and self._metric.code != COSINE)
+        return bool(self._width < LANED_FROM and self._metric.code != COSINE)
 
     def _is_compiled(self) -> bool:
         if self._is_narrow():
@@ -141,6 +151,7 @@ class Part:
         return is_compiled(scan_cells)
 
     def _build(self, queries: int, k: int) -> Route:
+        """A route to suit so many queries; for none, a rough one."""
         from nearkin.search.identical import Grouped, groups_among, repeats_often
 
         rows = self._rows
@@ -151,7 +162,7 @@ class Part:
 
     def _over(self, rows: Array, queries: int, k: int) -> Route:
         code, points = self._metric.code, self.points
-        queries = max(queries, 2000)  # Whoever has made an index will probably ask again.
+        queries = queries and max(queries, 2000)  # Whoever has made an index will probably ask again.
         if code is None:
             return General(points, rows, self._metric)
         if is_sparse(points.matrix):

@@ -12,12 +12,14 @@ from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, off
 from nearkin.search.simd import FLOAT64, at, entry, inline, larger, lowest_bit, read_one, root, smaller
 from nearkin.search.vectors import dense, is_readable, pick, slices
 
-_FEW = 6  # With fewer queries, storing rows by column costs more than it saves.
+
+def _costs(width: int, queries: int) -> tuple[float, float]:
+    """Roughly, the cycles for each row: measured where it lies, and first stored by column."""
+    return queries * (0.5 * width + 22), queries * (0.33 * width + 1) + 4.5 * width + 4
 
 
 def plain_cost(count: int, width: int, queries: int) -> float:
-    """Roughly, the cycles that the plain route takes."""
-    return count * (queries * (0.5 * width + 20) if queries < _FEW else queries * (0.3 * width + 0.8) + 4 * width)
+    return count * min(_costs(width, queries))
 
 
 class Block(NamedTuple):
@@ -33,7 +35,8 @@ class Block(NamedTuple):
     @classmethod
     def of(cls, points: Points, places: Array, numbers: Array, queries: int) -> "Block":
         count, width = len(places), points.matrix.shape[1]
-        leaves = np.empty((0 if queries < _FEW else -(-count // LEAF), width, LEAF))
+        in_place, by_column = _costs(width, queries)
+        leaves = np.empty((-(-count // LEAF) if by_column < in_place else 0, width, LEAF))
         return cls(rows_of(points.matrix), points.squares, places, numbers, leaves, np.zeros(count + 64 + width))
 
 
@@ -48,7 +51,7 @@ class Plain:
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         (matrix, squares), count = self._points, len(queries.matrix)
-        most = 2**22 if count < _FEW and is_readable(matrix) else 2**16
+        most = 2**22 if count == 1 and matrix.shape[1] > 8 and is_readable(matrix) else 2**16  # To stay in the cache.
         for window in slices(len(self._rows), max(LEAF, most // matrix.shape[1])):
             points, places, numbers = self._points, self._rows[window], self._rows[window]
             if not is_readable(matrix):

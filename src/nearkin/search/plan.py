@@ -36,11 +36,12 @@ def check_cost(width: int, as_bytes: bool = False) -> float:
 
 
 def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threads: int) -> Plan:
-    """The plan that should answer so many queries soonest."""
+    """The plan that should answer so many queries soonest. For none, it is the quickest to build."""
     count, width = len(rows), points.matrix.shape[1]
     columns = Columns.of_width(width)
-    if count <= 1024:  # One cell.
-        return Plan(columns._replace(leading=np.arange(0)), 1 << max(6, (count - 1).bit_length()))
+    if count <= 1024 or not queries:  # Cells that are never skipped are best large.
+        size = min(1 << max(6, (count - 1).bit_length()), max(1024, _size(2**16, width, 1)))
+        return Plan(columns._replace(leading=np.arange(0)), size, 1 + (norm == EUCLIDEAN and width > 1024))
     if width <= LEADING:
         return Plan(columns, _size(count, columns.width, 0.3))
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
@@ -89,6 +90,7 @@ class _Probe:
         power = min(2, np.median(np.log(nearest[:, 15] / nearest[:, 1])) / np.log(8))
         self.reach = nearest[:, 3:4] * (k * self.squares.shape[1] / count / 4) ** power
         self._radius = np.sqrt(0.6 * nearest[:, 15:])  # Of the cell around each probe.
+        self._least_visited = min(1, 2000 / count)
         self._wanted = np.mean(self.squares <= self.reach)
 
     @staticmethod
@@ -110,7 +112,7 @@ class _Probe:
 
     def visited(self, two_columns: Array) -> float:
         """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""
-        return float(np.mean(self._between(two_columns) <= self.reach))
+        return max(float(np.mean(self._between(two_columns) <= self.reach)), self._least_visited)
 
     def best_width(self, projected: Array, queries: int) -> tuple[float, int, float]:
         """The least cost, its number of components, and the share of cells that a query will visit."""

@@ -237,6 +237,8 @@ def settle(shortlist: Shortlist, own: Array, starts: Array, distances: Array, ro
     for query in range(len(starts)):
         count, start = shortlist.counts[query], query * shortlist.rows.shape[1]
         found, found_rows = at(shortlist.distances, start), at(shortlist.rows, start)
+        if not count:
+            continue
         fetch_ahead(shortlist, query)
         later = starts[query + 4 if query + 4 < len(starts) else query]
         for place in range(later, later + 3 * LANES, LANES):

@@ -10,7 +10,6 @@ imputer    KNNImputer
 voting     nearkin's vote, for the radius estimators and the imputer
 searching  the mixins that put a finder in place of scikit-learn's search
 finders    an `Index` with scikit-learn's conventions, for each metric that has a tuned route
-gaps       the route for `nan_euclidean`
 learners   `nearkin.fit` as estimators
 """
 

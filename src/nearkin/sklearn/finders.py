@@ -11,8 +11,8 @@ from threadpoolctl import ThreadpoolController
 from nearkin.search import Index, Neighbors
 from nearkin.search.asking import Found
 from nearkin.search.exact import EARTH_DIAMETER, Array
+from nearkin.search.gaps import GapIndex
 from nearkin.search.vectors import Matrix, dense
-from nearkin.sklearn.gaps import GapIndex
 from nearkin.threads import usable
 
 _SAME_MEANING = ("euclidean", "l2", "manhattan", "l1", "cityblock", "chebyshev", "sqeuclidean")

@@ -10,8 +10,8 @@ from sklearn.utils import get_tags
 from sklearn.utils.validation import FLOAT_DTYPES, check_is_fitted, validate_data
 
 from nearkin.search.exact import Array
+from nearkin.search.gaps import GapIndex
 from nearkin.sklearn.finders import threads_for
-from nearkin.sklearn.gaps import GapIndex
 from nearkin.sklearn.voting import vote_of
 
 _NEIGHBORS_AT_ONCE = 2**22
