@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 
 import numpy as np
+import scipy.sparse
 
 from nearkin import Index
 
@@ -14,6 +15,8 @@ CASES = {
     "noise, uint8": (2_000_000, 128, "u1", "euclidean", 128),
     "narrow, float32": (5_000_000, 3, "f4", "euclidean", 3),
     "narrow, float64": (5_000_000, 3, "f8", "euclidean", 3),
+    "narrow and long, float32": (12_000_000, 3, "f4", "euclidean", 3),
+    "sparse, 50 a row": (500_000, 100_000, "sparse", "cosine", 50),
 }
 
 
@@ -21,17 +24,33 @@ def megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000  # Linux counts kilobytes.
 
 
-def measure(count, width, dtype, metric, intrinsic):
-    random = np.random.default_rng(0)
+def sparse_rows(random, count, width, each):
+    columns = random.integers(width // each, size=(count, each), dtype="i4")
+    columns += np.arange(each, dtype="i4") * (width // each)
+    starts = np.arange(count + 1, dtype="i4") * each
+    return scipy.sparse.csr_array((random.random(count * each), columns.ravel(), starts), (count, width))
+
+
+def dense_rows(random, count, width, dtype, intrinsic):
     rows, mixing = np.empty((count, width), dtype), random.standard_normal((intrinsic, width), "f4") / intrinsic**0.5
     for start in range(0, count, 10_000):
         rows[start : start + 10_000] = (random.standard_normal((10_000, intrinsic), "f4") @ mixing * 25 + 128).clip(
             0, 255
         )
+    return rows
+
+
+def measure(count, width, dtype, metric, intrinsic):
+    random = np.random.default_rng(0)
+    if dtype == "sparse":
+        rows = sparse_rows(random, count, width, intrinsic)
+        size = rows.data.nbytes + rows.indices.nbytes
+    else:
+        size = (rows := dense_rows(random, count, width, dtype, intrinsic)).nbytes
     Index(rows[:20_000], metric).search(k=1)  # Loads the compiled code.
     before = megabytes()
-    Index(rows, metric).search(rows[:500], 10)
-    return rows.nbytes / 1e6, megabytes() - before
+    Index(rows, metric).search(rows[:1000], 10)
+    return size / 1e6, megabytes() - before
 
 
 if __name__ == "__main__":
