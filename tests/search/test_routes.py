@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
+from nearkin.search import sparse
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
@@ -116,7 +117,8 @@ def test_haversine(route, oracle):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
-def test_numbers_beside_a_huge_category(metric, oracle):
+def test_numbers_beside_a_huge_category(metric, monkeypatch, oracle):
+    monkeypatch.setattr(sparse, "_AT_ONCE", 1000)
     random = np.random.default_rng(0)
     levels = np.minimum(random.zipf(1.2, 3030), 400) - 1
     table = np.hstack([random.normal(1e3, 1, (3030, 3)), np.eye(400)[levels] * 0.7])

@@ -42,8 +42,9 @@ from nearkin.search.simd import (
     splat,
     store,
 )
-from nearkin.search.vectors import Matrix
+from nearkin.search.vectors import Matrix, slices
 
+_AT_ONCE = 2**20  # Entries that are split at a time, so that building needs no more copies of the matrix.
 _FAIRLY_COMMON = 24  # The most columns that count as common though they are mostly empty.
 
 
@@ -76,27 +77,37 @@ class Sparse:
     def __init__(self, points: Points, rows: Array, metric: int, threads: int) -> None:
         self._points, self._metric, self._matrix = points, metric, Compressed.of(points.matrix)
         if len(rows) < points.matrix.shape[0]:
-            points = Points(points.matrix[rows], points.squares[rows] if metric == COSINE else points.squares)
+            points = _taken(points, rows)
         # Only columns in use are numbered, as hashed features can be billions wide.
         self._used, self._filled = np.unique(points.matrix.indices, return_counts=True)
+        self._used = self._used.astype(self._matrix.columns.dtype)
         common = self._filled > len(rows) / 2  # Such a column takes no more room dense than it does in the index.
         fullest = np.argsort(-self._filled, kind="stable")[: common.sum() + _FAIRLY_COMMON]
         common[fullest] = self._filled[fullest] > len(rows) / (3 if metric == COSINE else 12)
         self._slots = np.where(common, np.cumsum(common) - 1, -1)
         self._width = int(common.sum()) + 2
-        self._apart = 1e6 * (1.0 if metric == COSINE else np.abs(points.matrix.data).max(initial=0))
-        split = self._split(points)
-        split.common[:, -2] = split.rests if metric in (MANHATTAN, CHEBYSHEV) else np.sqrt(split.rests)
+        values = points.matrix.data
+        self._apart = 1e6 * (1.0 if metric == COSINE else max(values.max(initial=0), -values.min(initial=0)))
+        runs = slices(len(rows), max(1, _AT_ONCE * len(rows) // (len(values) + 1)))
+        places = np.concatenate([self._places(_taken(points, run)) for run in runs])
         self._leaves = np.empty((-(-len(rows) // LEAF), self._width, LEAF))
-        self._partition = partition(split.common, LEAF, threads, self._leaves)
+        self._partition = partition(places, LEAF, threads, self._leaves)
         corners, firsts = self._partition.boxes
         self._boxes, self._rows = Boxes(corners[:, :-1].copy(), firsts), rows[self._partition.order]
-        starts, columns, values, width = split.rare
-        rare = type(points.matrix)((values[: starts[-1]], columns[: starts[-1]], starts), (len(rows), width))
-        self._postings = Compressed.of(rare[self._partition.order].T.tocsr())
+        ends = np.append(0, np.cumsum(np.where(common, 0, self._filled)))
+        self._postings = Compressed(ends, np.empty(ends[-1], np.int32), np.empty(ends[-1]), len(rows))
+        filling = ends.copy()
+        for run in runs:
+            _post(self._split(_taken(points, self._partition.order[run])).rare, run.start, filling, self._postings)
         postings = (self._filled[~common].astype(np.float64) ** 2).sum() / len(rows)
         self.effort = 10_000 + len(rows) / 50 + 8 * postings + (len(rows) if self._width > 12 else 0) * self._width / 8
         self.chunk = int(max(8, min(512, 2e8 / self.effort)))
+
+    def _places(self, points: Points) -> Array:
+        """Where rows lie in the tree."""
+        common, rests, _ = self._split(points)
+        common[:, -2] = rests if self._metric in (MANHATTAN, CHEBYSHEV) else np.sqrt(rests)
+        return common
 
     def _split(self, points: Points) -> Split:
         matrix, count = Compressed.of(points.matrix), points.matrix.shape[0]
@@ -108,8 +119,7 @@ class Sparse:
         split = Split(
             np.zeros((count, self._width)), np.zeros(count), Compressed(starts, columns, values, len(self._used) + 1)
         )
-        used = self._used.astype(matrix.columns.dtype)
-        _split(self._metric, matrix, points.scales(), used, self._slots, self._filled, self._apart, split)
+        _split(self._metric, matrix, points.scales(), self._used, self._slots, self._filled, self._apart, split)
         return split
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
@@ -132,6 +142,10 @@ class Sparse:
             queries.squares,
             shortlist,
         )
+
+
+def _taken(points: Points, rows: Array | slice) -> Points:
+    return Points(points.matrix[rows], points.squares[rows] if len(points.squares) else points.squares)
 
 
 def squares_of(matrix: Matrix) -> Array:
@@ -197,6 +211,16 @@ def _split(
                 if filled[low] > crowd:
                     crowd, split.common[row, -1] = filled[low], (low + 1) * apart
         split.rests[row], rare.starts[row + 1] = rest, kept
+
+
+@entry
+def _post(rare: Compressed, first: int, filling: Array, postings: Compressed) -> None:
+    """Add rows, numbered from `first`, to the inverted index. `filling` has each column's next free place."""
+    for row in range(len(rare.starts) - 1):
+        for place in range(rare.starts[row], rare.starts[row + 1]):
+            free = at(filling, rare.columns[place])
+            postings.columns[free[0]], postings.values[free[0]] = first + row, rare.values[place]
+            free[0] += 1
 
 
 @inner
