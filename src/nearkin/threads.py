@@ -49,16 +49,26 @@ def in_threads(function: Callable[[Item], Result], items: Iterable[Item], thread
         raise
 
 
+class ProcessLock:
+    """A lock for each process, since one that is held at a fork stays held in the child."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.Lock] = {}
+
+    def __call__(self) -> threading.Lock:
+        return self._locks.setdefault(os.getpid(), threading.Lock())
+
+
 class Once(Generic[Result]):
     """A result that is made when first asked for, by just one of the threads that ask."""
 
     def __init__(self, make: Callable[..., Result]) -> None:
         self._make = make
         self.result: Result | None = None
-        self._locks: dict[int, threading.Lock] = {}  # By process: a lock held at a fork stays held in the child.
+        self._lock = ProcessLock()
 
     def __call__(self, *arguments: Any) -> Result:
-        with self._locks.setdefault(os.getpid(), threading.Lock()):
+        with self._lock():
             if self.result is None:
                 self.result = self._make(*arguments)
             return self.result

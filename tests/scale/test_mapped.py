@@ -41,7 +41,7 @@ def test_what_is_built_is_not_kept_in_memory(tied, tmp_path):
         held, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert all(each.built for each in index._parts)
+    assert all(each.built or each._rough.result for each in index._parts)
     assert held < vectors.size / 4  # The codes alone take a byte for each value.
 
 

@@ -116,6 +116,17 @@ def test_concurrent_calls_and_forks(width, monkeypatch, oracle):
             np.testing.assert_array_equal(search.result(), expected)
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="There is no fork here.")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_forked_during_an_add_can_add():
+    index = Index(np.eye(3))
+    child = multiprocessing.get_context("fork").Process(target=lambda: index.add(np.eye(3)), daemon=True)
+    with index._adding():
+        child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 CALLER = """
 from nearkin.jit import kernel
 from nearkin.callee import shifted
@@ -128,10 +139,9 @@ def answer(value):
 ASK = """
 import nearkin
 nearkin.__path__.append("extra")
-from nearkin import feedback
+from nearkin import jit
 from nearkin.caller import answer
-with feedback.collecting() as notes:
-    print(answer(1), len(notes))
+print(answer(1), jit._announce.cache_info().currsize)
 """
 
 

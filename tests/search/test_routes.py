@@ -235,3 +235,30 @@ def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):
         oracle.assert_within(index.within(queries[:asked], truth[0, 5]), truth[:asked], truth[0, 5])
         seen.append((index._parts[0]._rough.result is not None, index._parts[0].built is not None))
     assert list(dict.fromkeys(seen)) == [(False, False), (True, False), (False, True)]
+
+
+def test_changing_masks_build_one_route_and_a_wide_mask_no_other(monkeypatch, oracle):
+    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    rows, queries = oracle.make("structured", 9000, 40)
+    index, truth = Index(rows), oracle.distances(queries, rows, "euclidean")
+    for seed in range(250):
+        mask = np.random.default_rng(seed).random(len(rows)) < 0.97
+        oracle.assert_nearest(index.search(queries[0], 5, where=mask), np.where(mask, truth[:1], np.inf))
+    assert index._parts[0].built
+    for _ in range(3):
+        index.search(rows[:500], 5, where=mask)
+    assert type(index._parts[0].only(mask).route(1, 5)).__name__ == "_Masked"
+
+
+@pytest.mark.parametrize(
+    "convert", [np.asfortranarray, lambda rows: (rows + 9).astype("u4"), lambda rows: rows.astype(">f4")]
+)
+def test_a_map_of_any_layout_gets_a_route(convert, monkeypatch, tmp_path, oracle):
+    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    np.save(tmp_path / "rows.npy", rows := convert(oracle.make("ties", 9000, 3)[0]))
+    index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"))
+    found = index.search(rows[:3000], 5)
+    assert index._parts[0].built
+    oracle.assert_nearest(
+        type(found)(*(values[:20] for values in found)), oracle.distances(rows[:20], rows, "euclidean")
+    )

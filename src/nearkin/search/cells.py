@@ -123,6 +123,7 @@ class Cells:
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off, hopeless = [], False
         for visits in self._rounds(asked, leads, which, shortlist):
+            # Once a third of a large round is put off, the queries are unlike the rows, and trying more would be waste.
             passed = np.full(len(visits), 2 * blunt) if hopeless else self._scan(usual, visits, blunt, shortlist)
             if passed.any():
                 put_off.append(np.stack([visits, passed * checking])[:, passed > 0])

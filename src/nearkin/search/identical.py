@@ -7,7 +7,7 @@ import numpy as np
 from nearkin.search.exact import Array
 from nearkin.search.points import Points, Route
 from nearkin.search.shortlist import EVERY, Shortlist, arrange, offer, room_for, tighten
-from nearkin.search.simd import at, entry, prefetch
+from nearkin.search.simd import LANES, at, entry, prefetch
 from nearkin.search.vectors import Matrix, as_matrix, check_values, is_sparse, pick, windows
 
 
@@ -108,7 +108,7 @@ def _offer_members(groups: Shortlist, runs: Array, members: Array, shortlist: Sh
             at(groups.distances, query * room),
             at(groups.rows, query * room),
         )
-        if count > room - 8:  # Only a radius search runs out of room, and it will ask again.
+        if count > room - LANES:  # Only a radius search runs out of room, and it will ask again.
             shortlist.counts[query] += count
             continue
         for place in range(count):

@@ -4,7 +4,6 @@ from functools import partial
 from itertools import accumulate, pairwise
 from numbers import Real
 from os import PathLike
-from threading import Lock
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -29,7 +28,7 @@ from nearkin.search.vectors import (
     sparse,
     stacked,
 )
-from nearkin.threads import usable
+from nearkin.threads import ProcessLock, usable
 from nearkin.workers import current_client, is_dask
 
 if TYPE_CHECKING:
@@ -87,7 +86,7 @@ class Index:
         self._metric = metric_for(metric, parameters, matrix)
         self.width: int = matrix.shape[1]
         self._parts = self._parts_of(matrix)  # Replaced, never changed, so that a search under way is not disturbed.
-        self._adding = Lock()
+        self._adding = ProcessLock()
 
     @property
     def metric(self) -> MetricName:
@@ -161,7 +160,7 @@ class Index:
         if not matrix.shape[0]:
             return
         added = self._parts_of(matrix := kept(matrix, self._threads))
-        with self._adding:
+        with self._adding():
             # Parts at least halve in size from one to the next, so there are few, and each row is copied few times.
             parts, last = self._parts.copy(), [matrix]
             while parts and parts[-1].count < 2 * sum(piece.shape[0] for piece in last):

@@ -18,7 +18,7 @@ from nearkin.search.points import Points, Route, points_of
 from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
 from nearkin.search.shortlist import Shortlist, room_for
 from nearkin.search.tree import Tree, search_tree
-from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick
+from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable_on_disk
 from nearkin.threads import Once
 
 # Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
@@ -56,6 +56,11 @@ class Part:
         return self._tuned.result
 
     @property
+    def _climbs(self) -> bool:
+        """Whether there is a choice of routes."""
+        return self._metric.code is not None and not is_sparse(self.points.matrix)
+
+    @property
     def _rows(self) -> Array:
         return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
@@ -64,6 +69,8 @@ class Part:
         part = self._narrowed
         if part is None or part._mask is None or not np.array_equal(mask, part._mask):
             self._narrowed = part = type(self)(self.vectors, self.points, self._metric, self._threads, mask.copy())
+            if 10 * part.count > self.count and self._climbs:
+                self.route(1, 10)  # If the masks keep changing, only a route for all rows will ever pay.
         part._unmasked = self.built or self._rough.result
         return self if part.count == self.count else part
 
@@ -75,7 +82,7 @@ class Part:
         if width != self._width or not 0 < k <= self._most_neighbors:
             return None
         search = self._by_tree if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE else self._whole(count, k)
-        if not search or queries.dtype.kind not in "fiu":
+        if not search or queries.dtype.kind not in "fiu" or queries.itemsize > 8:
             return None
         if not (queries.dtype.char in "fd" and queries.dtype.isnative and queries.flags.carray):
             queries = queries.astype(np.float64, "C")  # Each other kind of array would compile another copy.
@@ -102,13 +109,11 @@ class Part:
 
     def route(self, queries: int, k: int) -> Route:
         """The route for a search of this size."""
-        code, matrix = self._metric.code, self.points.matrix
-        if self.built:
-            return self.built
-        if code is None or is_sparse(matrix):
-            return self._tuned(self, queries, k)
-        plain, (masked, stopgap) = plain_cost(self.count, matrix.shape[1], queries), self._masked(queries, k)
-        if is_readable(matrix) and self._pays(min(plain, masked), queries):
+        if self.built or (code := self._metric.code) is None or not self._climbs:
+            return self.built or self._tuned(self, queries, k)
+        plain, (masked, stopgap) = plain_cost(self.count, self._width, queries), self._masked(queries, k)
+        wasted = plain if plain < masked else masked * (1 - self.count / self.vectors.shape[0])
+        if self._pays(wasted, queries):
             return self._rough(self, 0, k) if self._rough_will_do(queries) else self._tuned(self, queries or 1, k)
         return stopgap if stopgap and masked < plain else Plain(self.points, self._rows, code)
 
@@ -137,7 +142,7 @@ class Part:
         self._swept += max(queries, 12) * self.count * (0.3 + self._width / 50)  # Fewer still read every code.
         if not self._is_narrow() and self.count > 1024 and self._swept < 2e7 + self.count * (200 + 5 * self._width):
             return True
-        self._rough = Once(type(self)._build)  # Frees them.
+        self._rough, self._narrowed = Once(type(self)._build), None  # Frees them.
         return False
 
     def _is_narrow(self) -> bool:
@@ -154,6 +159,8 @@ class Part:
         """A route to suit so many queries; for none, a rough one."""
         from nearkin.search.identical import Grouped, groups_among, repeats_often
 
+        if self._climbs and not is_readable(self.points.matrix):
+            self.points = self.points._replace(matrix=readable_on_disk(self.points.matrix))
         rows = self._rows
         if len(rows) < 2000 or not repeats_often(self.points.matrix, rows):
             return self._over(rows, queries, k)

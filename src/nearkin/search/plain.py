@@ -63,13 +63,12 @@ class Plain:
 
 @inline
 def _scale(squares: Array, place: int) -> float:
-    """What takes a vector to unit length, under cosine. A zero vector stays at the origin."""
     return 1 / root(squares[place]) if len(squares) and squares[place] else 1.0
 
 
 @entry
 def lay_out(block: Block) -> None:
-    """Store rows by column. The last is repeated to fill the last leaf."""
+    """Fill the leaves as `by_column` would, but at unit length under cosine, and with no call of NumPy."""
     rows, squares, places, _, leaves, _ = block
     for place in range(len(leaves) * LEAF):
         row = places[place if place < len(places) else -1]

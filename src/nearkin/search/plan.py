@@ -39,9 +39,11 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     """The plan that should answer so many queries soonest. For none, it is the quickest to build."""
     count, width = len(rows), points.matrix.shape[1]
     columns = Columns.of_width(width)
+    # 16-bit codes of a large array of small values would take more room than the array.
+    finest = 2 if norm == EUCLIDEAN and (points.matrix.itemsize > 2 or count * width < 5e7) else 1
     if count <= 1024 or not queries:  # Cells that are never skipped are best large.
         size = min(1 << max(6, (count - 1).bit_length()), max(1024, _size(2**16, width, 1)))
-        return Plan(columns._replace(leading=np.arange(0)), size, 1 + (norm == EUCLIDEAN and width > 1024))
+        return Plan(columns._replace(leading=np.arange(0)), size, finest if width > 1024 else 1)
     if width <= LEADING:
         return Plan(columns, _size(count, columns.width, 0.3))
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
@@ -60,14 +62,14 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
         probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
         visited = probe.visited(probed[:, columns.leading[:2]])
-        costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, 2)}
+        costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, finest)}
         if project:
             basis = _principal(sample[len(probed) :], most, threads)
             cost, kept, share = probe.best_width(_product(probed, basis, threads), queries)
             if cost < min(costs.values()):
                 mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
                 return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, share))
-    return Plan(columns, _size(count, columns.width, visited), 1 if costs[1] < costs[2] else 2)
+    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__))
 
 
 def _size(count: int, width: int, visited: float) -> int:

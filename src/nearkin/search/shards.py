@@ -7,7 +7,6 @@ leave themselves out, and results are merged by the code that does so on one mac
 from dataclasses import replace
 from functools import partial
 from itertools import accumulate
-from threading import Lock
 from typing import Any
 
 import dask
@@ -24,7 +23,7 @@ from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, offer_block
 from nearkin.search.vectors import Matrix, as_matrix, check_values, dense, is_sparse
 from nearkin.spill import on_disk
-from nearkin.threads import usable
+from nearkin.threads import ProcessLock, usable
 
 _MOST_BYTES = 1 << 30  # In a shard. Few and large ones prune best, but each must be able to move.
 
@@ -92,7 +91,7 @@ class ShardedIndex(Index):
         self, vectors: Any, metric: MetricName = "euclidean", threads: int | None = None, **parameters: Any
     ) -> None:
         usable(threads)
-        self._client, self._asked_threads, self._adding = workers.current_client(), threads, Lock()
+        self._client, self._asked_threads, self._adding = workers.current_client(), threads, ProcessLock()
         if not len(array := self._in_shards(vectors, "vectors")):
             raise NearkinError("An index needs at least one row, and the vectors have none.")
         self._metric, self.width, self._parts = metric_for(metric, parameters, array), array.shape[1], []
@@ -106,7 +105,7 @@ class ShardedIndex(Index):
             matrix = self._fitting(vectors, "new vectors")
             array = da.from_array(dense(matrix) if is_sparse(matrix) else matrix.copy(), -1, name=False)
         if len(array):
-            with self._adding:
+            with self._adding():
                 self._append(array)
 
     def _in_shards(self, vectors: Any, what: str) -> Any:

@@ -41,7 +41,7 @@ TILES = (
     ("avx2", Tile(EUCLIDEAN, 16, 256, 2, "llvm.x86.avx2.pmadd.ub.sw", offset=90, bound=90)),
     ("dotprod", Tile(EUCLIDEAN, 32, 128, 4, "llvm.aarch64.neon.sdot.v4i32.v16i8", offset=0)),
     ("", Tile(EUCLIDEAN, 16, 128, 2)),
-    # For thousands of columns of noise, where distances differ by less than a byte's rounding.
+    # For very many columns of noise, where distances differ by less than a byte's rounding.
     ("avx512bw", Tile(EUCLIDEAN, 32, 512, 4, "llvm.x86.avx512.pmaddw.d.512", 0, 2**14, code_bytes=2)),
     ("avx2", Tile(EUCLIDEAN, 32, 256, 2, "llvm.x86.avx2.pmadd.wd", 0, 2**14, code_bytes=2)),
     ("", Tile(EUCLIDEAN, 32, 128, 2, "", 0, 2**14, code_bytes=2)),

@@ -10,6 +10,7 @@ from nearkin.errors import NearkinError
 from nearkin.search.exact import Array
 from nearkin.search.simd import KINDS
 from nearkin.spill import is_mapped as is_mapped
+from nearkin.spill import on_disk
 from nearkin.threads import in_threads
 
 Matrix = Any
@@ -27,6 +28,15 @@ def is_sparse(values: object) -> bool:
 def is_readable(matrix: Array) -> bool:
     """Whether kernels can read a dense matrix where it lies."""
     return matrix.flags.c_contiguous and matrix.dtype in KINDS
+
+
+def readable_on_disk(matrix: Array) -> Array:
+    """A map that kernels cannot read, converted into a temporary file."""
+    dtype = matrix.dtype.newbyteorder("=")
+    copy = on_disk(matrix.shape, dtype if dtype in KINDS else np.float64)
+    for window in windows(matrix):
+        copy[window] = matrix[window]
+    return copy
 
 
 def dense(matrix: Matrix) -> Array:
