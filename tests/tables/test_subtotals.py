@@ -75,3 +75,28 @@ def test_levels_that_sound_like_subtotals_stay(loaded, levels, rows):
         rng = np.random.default_rng(seed)
         text = "kind,n\n" + "".join(f"{rng.choice(levels)},{rng.integers(1, 4)}\n" for _ in range(rows)) + "x,1\n"
         assert len(loaded(text)) == rows + 1
+
+
+@pytest.mark.parametrize("label", ["Total", "Average", ""])
+@pytest.mark.parametrize(
+    "numbers",
+    [
+        lambda rng: (rng.normal(40.7, 0.02), rng.normal(-74, 0.03), rng.choice([2, 4, 6, 8, 12])),
+        lambda rng: (rng.integers(2020, 2024), "a", "b"),
+        lambda rng: (2, 7, rng.integers(99)),
+        lambda rng: rng.choice(3, 3, p=[0.9, 0.06, 0.04]),
+    ],
+    ids=["places", "years", "constants", "mostly zeros"],
+)
+def test_numbers_that_barely_vary_prove_no_subtotal(loaded, label, numbers):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        rows = [(rng.choice([label, *"pqrs"]), *numbers(rng)) for _ in range(300)]
+        text = "kind,a,b,c\n" + "".join(",".join(map(str, row)) + "\n" for row in [*rows, ("x", *numbers(rng))])
+        assert len(loaded(text)) == 301
+
+
+def test_one_sum_alone_may_be_chance(loaded):
+    text = "brand,pumps,city\nShell,4,Paris\nBP,4,Lyon\n{},8,Nice\nEsso,4,Metz\nShell,6,Pau\n"
+    assert len(loaded(text.format("Total"))) == 5
+    assert len(loaded(text.format("Subtotal"))) == 4

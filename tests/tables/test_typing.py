@@ -83,6 +83,7 @@ def test_numbers(column, cells, values):
         ["4wd", "2wd"],
         ["4K", "8K", "2K"],
         ["2 Door", "4 Door", "4 Door"],
+        ["001 AB", "002 AB", "010 AB", "120 AB"],
         ["1 Low", "2 Medium", "3 High"],
         ["12 Main St", "14 Main St", "15 Main St"],
         ["5 mW", "6 MW", "7 mW", "8 MW"],

@@ -134,6 +134,8 @@ def _is_number(column: Column, found: numbers.Survey) -> bool:
     distinct = pl.Series(found.values).drop_nans().n_unique()
     if found.is_code or found.count < 2 or (is_worded and distinct < 3):  # "2 Door" and "4 Door" are levels.
         return False
+    if is_worded and column.cells.str.contains(r"^\s*0[0-9]").any():  # "001 AB" is a code.
+        return False
     varied = distinct > min(12, 0.7 * found.count) or bool((found.values > np.floor(found.values)).any())
     return are_strays(column.cells[found.words], found.count, varied)
 

@@ -148,7 +148,7 @@ def _subtotals(body: pl.DataFrame, above: int, name: str) -> NDArray[Any]:
             warn=True,
         )
     if len(doubted):
-        rest = f"row(s) of {name} that look like subtotals but do not add up, {first_of(doubted)}."
+        rest = f"row(s) of {name} that look like subtotals but whose sums do not prove it, {first_of(doubted)}."
         note_total(
             ("subtotals", name),
             len(doubted),

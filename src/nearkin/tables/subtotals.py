@@ -13,6 +13,7 @@ from nearkin.tables.numbers import Floats, Rows, survey
 from nearkin.tables.spellings import TOTAL, looks_like_number
 
 ROUNDING = 2e-3  # How far a sum as it is shown may be from the sum of what is shown.
+_FLAT = 10 * ROUNDING  # Values that spread less, such as years or latitudes, all pass for their own mean.
 MOST_COLUMNS = 20
 _GLANCE_ROWS = 1000
 _TRIED = 30
@@ -23,7 +24,7 @@ _SURELY = r"(?i)sub[- ]?total|sous[- ]total|zwischensumme"
 
 
 def find_subtotals(body: pl.DataFrame) -> tuple[Rows, Rows]:
-    """The rows that are subtotals, and those that look so but do not add up."""
+    """The rows that are subtotals, and those that look so but are not proved."""
     found, doubted = np.zeros((2, body.height), bool)
     for suspects, is_labelled in _suspects(body):
         if not len(rows := np.flatnonzero(suspects & ~found)):
@@ -33,10 +34,17 @@ def find_subtotals(body: pl.DataFrame) -> tuple[Rows, Rows]:
             agrees = sums = means = np.zeros(len(rows), np.intp)
         else:
             agrees, sums, means = _judged(body, rows, found)
-        if (agrees.mean() > 0.5 and sums.any()) if is_labelled else (agrees.all() and sums.sum() + means.sum() > 2):
-            found[rows[agrees > 0]] = True
         if is_labelled:
-            doubted[rows] = (agrees.mean() > 1 / 3 and sums.any()) or _having(body[rows], _SURELY)
+            surely = _having(body[rows], _SURELY)
+            if surely.all():
+                is_proved = agrees.mean() > 0.5 and sums.any()
+            else:  # One 8 below two 4s may be chance, as may a few sums among many zeros.
+                is_proved = sums.sum() > 1 and np.count_nonzero(sums) > np.count_nonzero(agrees == 0)
+            doubted[rows] = (agrees.mean() > 1 / 3 and sums.any()) or surely
+        else:
+            is_proved = agrees.all() and sums.sum() + means.sum() > 2
+        if is_proved:
+            found[rows[agrees > 0]] = True
     return np.flatnonzero(found), np.flatnonzero(doubted & ~found)
 
 
@@ -71,9 +79,8 @@ def _judged(body: pl.DataFrame, suspects: Rows, found: NDArray[np.bool_]) -> NDA
     present, starts = np.isfinite(numbers), np.r_[0, suspects]
     numbers[~present] = 0
     with np.errstate(all="ignore"):
-        groups = np.stack(
-            [np.add.reduceat(part, starts, axis=1, dtype=float).T for part in (numbers, present, numbers != 0)]
-        )
+        parts = numbers, numbers**2, present, numbers != 0
+        groups = np.stack([np.add.reduceat(part, starts, axis=1, dtype=float).T for part in parts])
         above, below = _agreement(groups[:, :-1], stated), _agreement(groups[:, :0:-1], stated[::-1])[:, ::-1]
     return max(above, below, key=lambda agreement: agreement[0].sum())
 
@@ -96,17 +103,22 @@ def _numbers(body: pl.DataFrame, suspects: Rows) -> Floats:
 
 
 def _agreement(groups: Floats, stated: Floats) -> NDArray[np.intp]:
-    """`groups` has the sum, count and count without zeros of the rows up to each suspect, which `stated` its numbers.
+    """`groups` has the sum, sum of squares, count and count without zeros of the rows up to each suspect, which
+    `stated` its numbers.
 
     For each suspect: whether most of those are the sum or mean of its group, of the last few, or of all so far. Then
-    how many are sums, and how many means, of more than one value, which would hardly agree by chance.
+    how many are sums, and how many means, of more than one value, which would hardly agree by chance. A number that
+    is much the same as all those of its group, as any row's would be, counts neither for nor against.
     """
     agreement, left = np.zeros((3, len(stated)), np.intp), np.arange(len(stated))
     running = np.pad(groups.cumsum(axis=1), ((0, 0), (1, 0), (0, 0)))
     for back in (*range(_MOST_NESTED), len(stated)):
-        totals, counts, terms = running[:, left + 1] - running[:, (left - back).clip(0)]
+        totals, squares, counts, terms = running[:, left + 1] - running[:, (left - back).clip(0)]
         kinds = [(counts > 0) & np.isclose(value, stated[left], ROUNDING, 0) for value in (totals, totals / counts)]
-        agrees = 2 * (kinds[0] | kinds[1]).sum(axis=1) > np.isfinite(stated[left]).sum(axis=1)
+        idle = kinds[1] & (squares * counts <= totals**2 * (1 + _FLAT**2))
+        kinds = [kind & ~idle for kind in kinds]
+        telling = (np.isfinite(stated[left]) & ~idle).sum(axis=1)
+        agrees = np.where(telling > 0, 2 * (kinds[0] | kinds[1]).sum(axis=1) > telling, idle.any(axis=1))
         agreement[:, left] = agrees * np.array([agrees, *((kind & (terms > 1)).sum(axis=1) for kind in kinds)])
         left = left[~agrees]
         if not 0 < len(left) <= len(stated) / 2:  # Most subtotals are of the rows right beside them.
