@@ -10,6 +10,7 @@ import nearkin
 def model():
     """As a fit leaves it. Whatever it builds only for many rows is left to the timed call."""
     loaded = nearkin.load("model.nearkin")
+    loaded.pollster.prepare()
     loaded.predict(frame("new")[:1])
     return loaded
 

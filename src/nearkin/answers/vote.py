@@ -33,7 +33,9 @@ class Vote:
         _weigh(self.weights, packed(ballots.distances), ballots.nearest, sharpness, rule.weights == "distance")
 
     def _mean(self, values: Array) -> Array:
-        return (self.weights * values).sum(axis=1)
+        means = np.zeros(len(self.weights))
+        _add_weighted(self.weights, packed(values), means)
+        return means
 
     @cached_property
     def shares(self) -> Array:
@@ -106,6 +108,16 @@ def _weigh(weights: Array, distances: Array, nearest: Array, sharpness: float, i
                 total += weights[row, place]
         for place in range(weights.shape[1]):
             weights[row, place] /= total
+
+
+@kernel
+def _add_weighted(weights: Array, values: Array, sums: Array) -> None:
+    """In order, so that the groups beyond the k-th place, however many were found, do not change the rounding."""
+    for row in range(len(weights)):
+        total = 0.0
+        for place in range(weights.shape[1]):
+            total += weights[row, place] * values[row, place]
+        sums[row] = total
 
 
 @kernel

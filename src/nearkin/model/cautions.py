@@ -16,7 +16,7 @@ from nearkin.space.parts import Scaled
 from nearkin.tables import Table
 from nearkin.wording import counted, figure, percent
 
-_SHORT_LIST = 50
+_SHORT_LIST, _EARLY = 50, 2000
 
 
 def point_out(known: Known, columns: Sequence[Column], target: str) -> None:
@@ -41,11 +41,22 @@ class ShortLists:
     columns: Sequence[Column]
 
     @cached_property
+    def _early(self) -> list[tuple[Column, list[Level]]]:
+        """The levels of the first rows, which are usually all that new rows have."""
+        return self._short_lists(self.known.frame[:_EARLY], self.columns)
+
+    @cached_property
     def _levels(self) -> list[tuple[Column, list[Level]]]:
-        every = ((column, column.levels(self.known.frame)) for column in self.columns if column.kind == "category")
+        return self._short_lists(self.known.frame, [column for column, _ in self._early])
+
+    @staticmethod
+    def _short_lists(frame: pl.DataFrame, columns: Sequence[Column]) -> list[tuple[Column, list[Level]]]:
+        every = ((column, column.levels(frame)) for column in columns if column.kind == "category")
         return [(column, [*filter(None, levels), None]) for column, levels in every if len(levels) <= _SHORT_LIST]
 
     def point_out_unseen(self, new: Table) -> None:
+        if all(column.holds_only(new.frame, levels) for column, levels in self._early):
+            return
         for column, levels in self._levels:
             if (unseen := column.codes(new.frame, levels) == len(levels)).any():
                 cell = str(new.cells[column.name][int(unseen.argmax())])

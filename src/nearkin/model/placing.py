@@ -8,32 +8,43 @@ from nearkin.spill import is_mapped, on_disk
 from nearkin.threads import in_threads
 
 _VALUES_AT_ONCE = 2**22
-_TURNED_TOGETHER = 2048  # Rows.
+_PLACED_TOGETHER, _TURNED_TOGETHER = 16_384, 2048  # Rows.
 
 
 def coordinates(space: Space, frame: pl.DataFrame, columns: list[str], threads: int) -> list[pl.DataFrame]:
     """Each coordinate under its name, in the order of `columns`, and then the shared ones."""
-    vectors = space.encode(frame, threads).vectors
-    vectors = vectors.toarray() if hasattr(vectors, "toarray") else vectors
-    if not vectors.flags.f_contiguous:  # Turned in blocks, which stay in the processor's cache.
-        by_row, vectors = vectors, np.empty_like(vectors, order="F")
-        blocks = [slice(start, start + _TURNED_TOGETHER) for start in range(0, len(frame), _TURNED_TOGETHER)]
-        in_threads(lambda rows: np.copyto(vectors[rows], by_row[rows]), blocks, threads)
-    places = {name: place for place, name in enumerate(columns)}
     owners, names = zip(*space.coordinates, strict=True)
+    vectors: Array = np.empty((len(frame), len(names)), space.dense_type or float, "F")
+
+    def place(start: int) -> None:
+        run = slice(start, start + _PLACED_TOGETHER)
+        part = space.encode(frame[run], threads).vectors
+        part = part if space.dense_type else part.toarray()
+        for first in range(0, len(part), _TURNED_TOGETHER):  # So few stay in the processor's cache.
+            vectors[run][first : first + _TURNED_TOGETHER] = part[first : first + _TURNED_TOGETHER]
+
+    in_threads(place, range(0, len(frame), _PLACED_TOGETHER), threads)
+    places = {name: place for place, name in enumerate(columns)}
     order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
     return [pl.DataFrame({names[at]: vectors[:, at]}) for at in order]
 
 
 def placed(space: Space, frame: pl.DataFrame, rows: Array, threads: int) -> Points:
     """Some rows of a frame. If their numbers are mapped, so are their coordinates, unless those are sparse."""
-    frame = frame[:, space.columns]
-    if not is_mapped(rows) or not isinstance(first := space.encode(frame[rows[:1]]).vectors, np.ndarray):
+    frame, mapped = frame[:, space.columns], is_mapped(rows)
+    if not space.dense_type or (len(rows) <= _PLACED_TOGETHER and not mapped):
         return space.encode(frame[rows], threads)
-    points = Points(on_disk((len(rows), first.shape[1]), first.dtype), on_disk(rows.shape, float))
-    order, step = np.argsort(rows), max(1, _VALUES_AT_ONCE // max(first.shape[1], frame.width))
-    for start in range(0, len(rows), step):  # In the table's order, so that it is read just once.
-        run = order[start : start + step]
-        part = space.encode(frame[rows[run]], threads)
-        points.vectors[run], points.trend[run] = part.vectors, part.trend
+    blank, width, step = np.empty, len(space.coordinates), _PLACED_TOGETHER
+    if mapped:
+        blank, step = on_disk, min(step, _VALUES_AT_ONCE // width + 1)  # type: ignore[assignment]
+    points = Points(blank((len(rows), width), space.dense_type), blank(rows.shape, float))
+    places = np.full(len(frame), -1)
+    places[rows] = np.arange(len(rows))
+
+    def place(start: int) -> None:  # In the table's order: picking cells at random takes longer than placing them.
+        own = places[start : start + step]
+        part = space.encode(frame[start : start + step].filter(wanted := own >= 0), threads)
+        points.vectors[own[wanted]], points.trend[own[wanted]] = part.vectors, part.trend
+
+    in_threads(place, range(0, len(frame), step), threads)
     return points

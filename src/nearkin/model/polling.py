@@ -15,12 +15,13 @@ from nearkin.errors import NearkinError
 from nearkin.feedback import collecting, note_total, progress
 from nearkin.learn import Known
 from nearkin.learn.trials import Trial
+from nearkin.model.contenders import contenders, relative_cost
 from nearkin.model.explaining import explanations
 from nearkin.model.filters import Filters
 from nearkin.model.fitting import Fit
 from nearkin.model.placing import placed
 from nearkin.model.request import Request
-from nearkin.space import Array, Space
+from nearkin.space import Array, LearnedSpace, Space
 from nearkin.spill import kept_like
 from nearkin.tables import Table
 from nearkin.threads import usable
@@ -63,11 +64,31 @@ class Pollster:
         self._request, self._fit, self.target, self.choice = request, fit, fit.target, fit.choice
         self._threads, self._voters = usable(request.options.threads), voters
         self._trusts: dict[object, Trust] = {}
+        self._spent = 0.0
 
     @cached_property
     def _known(self) -> Known:
         known, rule = self._fit.known(self._request, cells=False), self.choice.rule
         return kept_like(known.rows, known if known.targets.classes else known.within(rule.lowest, rule.highest))
+
+    def prepare(self) -> None:
+        """Place all the known rows now, as a fit does."""
+        self._voters_in(self._fit.space, Sieve())
+
+    def _narrowed(self, new: Table | None, only: Array | None, filters: Filters | None) -> "Pollster":
+        """One that gives these rows the same answers. For the first few, it has only the known rows that could vote."""
+        request, fit, space = self._request, self._fit, self._fit.space
+        if self._voters or new is None or filters or request.options.balance or not isinstance(space, LearnedSpace):
+            return self
+        asked = new.frame if only is None else new.frame[only]
+        self._spent += relative_cost(len(fit.rows), len(asked))
+        if self._spent > 1 or asked.is_empty():
+            return self
+        near = np.zeros(len(request.table), bool)
+        near[fit.rows] = True
+        known, copies = request.table.frame[:, space.columns].filter(near), request.copies()[near]
+        near[near] = contenders(space, known, copies, asked, self.choice.rule.k, self._threads)
+        return Pollster(request, replace(fit, rows=fit.rows[near[fit.rows]], twins=None))
 
     def _voters_in(self, space: Space, sieve: Sieve) -> Voters:
         if space is self._fit.space and self._voters and self._voters.tells_apart(sieve.marks):
@@ -150,8 +171,9 @@ class Pollster:
         )
 
     def explanations(self, new: Table | None, only: Array | None, filters: Filters) -> list[Explanation]:
-        asked, polls = self._request.table if new is None else new, self.polls(new, only, filters=filters)
-        return explanations(self._request, self._fit, asked, only, polls, self.trust(filters))
+        asked, pollster = self._request.table if new is None else new, self._narrowed(new, only, filters)
+        polls = pollster.polls(new, only, filters=filters)
+        return explanations(self._request, pollster._fit, asked, only, polls, self.trust(filters))
 
     def answers(
         self,
@@ -167,7 +189,7 @@ class Pollster:
         values, unusual = np.full(rows, -1 if classes else np.nan), np.ones(rows, bool)
         tallies = np.full((rows, classes if shares else 0), np.nan)
         trust = self.trust(filters)
-        for asked, vote, _, _ in self.polls(new, only, filters=filters):
+        for asked, vote, _, _ in self._narrowed(new, only, filters).polls(new, only, filters=filters):
             values[asked], unusual[asked] = vote.answers, trust.unusual(vote)
             if classes:
                 confidence[asked], tallies[asked] = vote.confidence, vote.shares[:, : tallies.shape[1]]

@@ -51,7 +51,8 @@ class Target:
         return replace(self, examples=np.r_[self.examples, usual.sort("code")["row"].to_numpy()])
 
     def of_rows(self, table: Table, rows: Array, copies: Array, balance: bool) -> Targets:
-        frame, copies = table.frame[rows, [self.name]], copies[rows]
+        cells, copies = table.frame[:, [self.name]], copies[rows]
+        frame = (cells.rechunk() if 8 * len(rows) > len(cells) else cells)[rows]  # Picking across chunks is slow.
         if self.task == "regress":
             return Targets(self.column.numbers(frame), 0, copies, copies)
         codes, mass = self.column.codes(frame, self.levels(table)), copies

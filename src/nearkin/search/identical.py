@@ -52,10 +52,11 @@ def _hashes(matrix: Matrix, rows: Array) -> Array:
         matrix = matrix[rows]
         sums = np.cumsum(np.append(np.uint64(0), _mixed(matrix.data.view(np.uint64)) * _weights(matrix.indices)))
         return _mixed(np.diff(sums[matrix.indptr]))
-    hashes, weights = np.empty(len(rows), np.uint64), _weights(np.arange(matrix.shape[1]))
-    for window in windows(np.broadcast_to(0, (len(rows), matrix.shape[1])), 2**15):
-        block = np.add(pick(matrix, rows[window]), 0.0, dtype=np.float64, order="C")  # Adding 0 turns -0.0 into 0.0.
-        hashes[window] = _mixed(block.view(np.uint64)) @ weights
+    dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
+    hashes, weights = np.empty(len(rows), np.uint64), _weights(np.arange(matrix.shape[1] * dtype.itemsize // 4))
+    for window in windows(np.broadcast_to(0, (len(rows), len(weights))), 2**16):
+        block = np.add(pick(matrix, rows[window]), 0.0, dtype=dtype, order="C")  # Adding 0 turns -0.0 into 0.0.
+        hashes[window] = np.einsum("ij,j->i", block.view(np.uint32), weights)  # Words this short need no mixing.
     return _mixed(hashes)
 
 

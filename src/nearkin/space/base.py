@@ -102,6 +102,11 @@ class Space(ABC):
     def coordinates(self) -> list[tuple[str | None, str]]:
         """Each coordinate's column (None where several feed it) and name."""
 
+    @property
+    @abstractmethod
+    def dense_type(self) -> type | None:
+        """The type of the coordinates, or None where they come as a sparse matrix."""
+
     @abstractmethod
     def encode(self, frame: pl.DataFrame, threads: int = 1) -> Points:
         """Place rows. A row's place does not depend on the other rows."""

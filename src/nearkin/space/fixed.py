@@ -66,17 +66,23 @@ class FixedSpace(Space):
     def widths(self) -> list[int]:
         return [len(part.levels) if isinstance(part, OneHot) else len(part.names) for part in self.parts]
 
+    @property
+    def dense_type(self) -> type | None:
+        if sum(len(part.levels) - 1 for part in self.parts if isinstance(part, OneHot)) > _MOST_DENSE_LEVELS:
+            return None
+        # Text is wide, and its coordinates need few digits. Unscaled numbers may need them all.
+        single = self.scale != "none" and any(isinstance(part, Grams) for part in self.parts)
+        return np.float32 if single else np.float64
+
     def encode(
         self, frame: pl.DataFrame, threads: int = 1, *, aloof: Array | None = None, lenient: bool = False
     ) -> Points:
         """The gaps of rows marked `aloof` match no other gap: they become steps beyond. If `lenient`, the other rows'
         gaps in text take no step, and so lie midway between all texts."""
         starts, rows = np.cumsum([0, *self.widths]), np.arange(len(frame))
-        sparse = sum(len(part.levels) - 1 for part in self.parts if isinstance(part, OneHot)) > _MOST_DENSE_LEVELS
-        # Text is wide, and its coordinates need few digits. Unscaled numbers may need them all.
-        single = self.scale != "none" and any(isinstance(part, Grams) for part in self.parts)
+        sparse = not self.dense_type
         # Filled a coordinate at a time, so stored that way round.
-        dense = np.zeros((0 if sparse else starts[-1], len(frame)), np.float32 if single else np.float64)
+        dense = np.zeros((0 if sparse else starts[-1], len(frame)), self.dense_type)
         entries, beyond = [], {}
 
         def fill(place: int) -> None:

@@ -6,21 +6,21 @@ which carry their interactions, and the trend that adjusts a regression.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Self
 from zlib import crc32
 
 import numpy as np
 import polars as pl
 
-from nearkin.jit import kernel
 from nearkin.space.base import Array, Metric, Points, Space, as_shares, column_terms
 from nearkin.space.columns import Column, Level
-from nearkin.space.slots import MOST_LEVELS, Axis, Levels, Places, first_slots, locate, read
+from nearkin.space.layer import add_squares, lined_up, place_rows, square_moves
+from nearkin.space.slots import MOST_LEVELS, Axis, Levels, Places, first_slots, locate
 from nearkin.threads import in_threads
 
 _LOCATED_TOGETHER = 16_384  # Rows. Enough to hide Python's cost per column.
 _ROOM_FOR_LEVELS = 10  # Coordinates, in which random directions are well apart.
-_MIXED_TOGETHER = 256  # Rows. Their hidden units stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class LearnedSpace(Space):
     mixing: Array
     """Slots x (hidden units, shared coordinates, trend). Summed over the columns."""
     readout: Array
-    """Hidden units x (shared coordinates, trend)."""
+    """Hidden units, a multiple of eight, x (shared coordinates, trend)."""
     link: Link
     metric: Metric = field(default_factory=Metric)
 
@@ -64,6 +64,10 @@ class LearnedSpace(Space):
             for place in range(width)
         ]
         return [*own, *((None, f"shared [{place}]") for place in range(1, self.readout.shape[1]))]
+
+    @property
+    def dense_type(self) -> type:
+        return np.float32
 
     def encode(self, frame: pl.DataFrame, threads: int = 1) -> Points:
         points = self._blank(len(frame))
@@ -83,23 +87,28 @@ class LearnedSpace(Space):
         self._fill(places, points.vectors, points.trend)
         return points
 
+    def own_squares(self, vectors: Array, frame: pl.DataFrame) -> Array:
+        """Placed rows x the rows of `frame`: their squared distances in the columns' own coordinates alone."""
+        squares = np.zeros((len(vectors), len(frame)), np.float32)
+        for axis, first, own in zip(
+            self.axes, first_slots(self.axes), np.split(vectors, self.widths.cumsum(), 1), strict=False
+        ):
+            slots, fractions = locate([axis], frame)
+            add_squares(slots.ravel(), fractions.ravel(), self.own[first:], own.copy(), squares)
+        return squares
+
     def _blank(self, rows: int) -> Points:
         return Points(np.empty((rows, self.widths.sum() + self.readout.shape[1] - 1), np.float32), np.empty(rows))
 
     def _fill(self, places: Places, vectors: Array, trend: Array) -> None:
-        own, hidden = read(places, self.own, self.widths), len(self.readout)
-        rest = np.empty((len(own), self.readout.shape[1]), np.float32)
-        widths = self._mixing_widths
-        for start in range(0, len(own), _MIXED_TOGETHER):
-            mixed = read(places.take(rows := slice(start, start + _MIXED_TOGETHER)), self.mixing, widths, summed=True)
-            _add_readout(mixed, self.readout)
-            rest[rows] = mixed[:, hidden:]
-        vectors[: len(own), : own.shape[1]], vectors[: len(own), own.shape[1] :] = own, rest[:, :-1]
-        trend[: len(own)] = self.link(rest[:, -1])
+        learned = np.empty(len(places.slots), np.float32)
+        place_rows(*places, self.own, self.widths, *self._layer, lined_up(self.mixing[:1])[0], vectors, learned)
+        trend[: len(learned)] = self.link(learned)
 
-    @property
-    def _mixing_widths(self) -> Array:
-        return np.full(len(self.axes), self.mixing.shape[1])
+    @cached_property
+    def _layer(self) -> tuple[Array, Array]:
+        """`mixing` and `readout`, laid out for kernels."""
+        return lined_up(self.mixing), np.array(self.readout.T, np.float64, order="C")
 
     def _in_spare(self, places: Places) -> Array:
         return (places.slots == first_slots(self.axes)[1:] - 1) & (self.spare > 0)
@@ -121,7 +130,7 @@ class LearnedSpace(Space):
         exactly a sum of one step per column, and a column's part goes by the square of its own. Equal cells get none.
         """
         squares = np.zeros(first.slots.shape)
-        _square_moves(*first, *second, self.mixing, np.array(self.readout.T[:-1], order="C"), squares)
+        square_moves(*first, *second, self.mixing, np.array(self.readout.T[:-1], order="C"), squares)
         return as_shares(squares)
 
     def widened(self, frame: pl.DataFrame) -> Self:
@@ -158,60 +167,3 @@ class LearnedSpace(Space):
         own = np.pad(self.own, ((0, 0), (0, 1)))
         own[first_slots(self.axes)[1:][used] - 1, self.widths[used]] = self.spare[used]
         return replace(self, own=own, widths=self.widths + used, spare=np.where(used, 0, self.spare))
-
-
-@kernel(fastmath=True)
-def _square_moves(
-    slots: Array, fractions: Array, others: Array, other_fractions: Array, mixing: Array, readout: Array, squares: Array
-) -> None:
-    """For each pair of rows and each column, its squared step. `readout` is shared coordinates x hidden units."""
-    (columns, width), (shared, hidden), zero = (slots.shape[1], mixing.shape[1]), readout.shape, np.float32(0)
-    steps, start, slopes = (
-        np.empty((columns, width), np.float32),
-        np.empty(width, np.float32),
-        np.empty(width, np.float32),
-    )
-    for pair in range(len(slots)):
-        for unit in range(width):
-            start[unit] = slopes[unit] = 0
-        for column in range(columns):
-            ours, fraction = slots[pair, column], fractions[pair, column]
-            theirs, other = others[pair, column], other_fractions[pair, column]
-            for unit in range(width):
-                value = mixing[ours, unit] + fraction * (mixing[ours + 1, unit] - mixing[ours, unit])
-                step = value - (mixing[theirs, unit] + other * (mixing[theirs + 1, unit] - mixing[theirs, unit]))
-                steps[column, unit] = step
-                start[unit] += value
-                slopes[unit] += step
-        for unit in range(hidden):
-            one, two = start[unit], start[unit] - slopes[unit]
-            slopes[unit] = (max(one, zero) - max(two, zero)) / (one - two) if one != two else np.float32(one > 0)
-        for column in range(columns):
-            if slots[pair, column] != others[pair, column] or fractions[pair, column] != other_fractions[pair, column]:
-                for place in range(shared):
-                    move = steps[column, hidden + place]
-                    for unit in range(hidden):
-                        move += steps[column, unit] * slopes[unit] * readout[place, unit]
-                    squares[pair, column] += np.float64(move) ** 2
-
-
-@kernel
-def _add_readout(mixed: Array, readout: Array) -> None:
-    """A matrix product in a fixed order. BLAS would round a row differently in a different batch."""
-    hidden, outputs = readout.shape
-    active = np.empty(hidden, np.uint64)
-    for row in range(len(mixed)):
-        count = 0
-        for unit in range(hidden):  # Without a branch, since half the units are off at random.
-            active[np.uint64(count)] = unit
-            count += mixed[row, unit] > 0
-        sums, last = mixed[row, hidden:], outputs - 1
-        for first in range(0, outputs, 3):  # Three sums at a time, in registers. Past the last, that one is repeated.
-            a, b, c = np.uint64(first), np.uint64(min(first + 1, last)), np.uint64(min(first + 2, last))
-            sum_a, sum_b, sum_c = sums[a], sums[b], sums[c]
-            for place in range(count):
-                on = active[np.uint64(place)]
-                sum_a += mixed[row, on] * readout[on, a]
-                sum_b += mixed[row, on] * readout[on, b]
-                sum_c += mixed[row, on] * readout[on, c]
-            sums[a], sums[b], sums[c] = sum_a, sum_b, sum_c

@@ -16,6 +16,7 @@ from nearkin.space.base import Array
 from nearkin.space.columns import Column, Level
 
 MOST_LEVELS = 20_000
+_COUNTED_TOGETHER = 1024  # Rows, which stay in the nearest cache.
 _FURTHEST = 1e9  # Segments beyond the outer knots. It keeps coordinates well inside float32.
 
 
@@ -78,7 +79,7 @@ def locate(axes: Sequence[Axis], frame: pl.DataFrame, grain: float = 2**-20) -> 
     slots, fractions = np.empty((len(axes), len(frame)), np.int32), np.zeros((len(axes), len(frame)), np.float32)
     for place, axis in enumerate(axes):
         axis.locate(frame, grain, slots[place], fractions[place])
-    slots += first_slots(axes)[:-1, None].astype(np.int32)
+    slots[1:] += first_slots(axes)[1:-1, None].astype(np.int32)
     return Places(np.ascontiguousarray(slots.T), np.ascontiguousarray(fractions.T))
 
 
@@ -92,16 +93,20 @@ _rounded = kernel(rounded, inline=True)  # type: ignore[call-overload]
 
 @kernel
 def _between_knots(numbers: Array, knots: Array, grain: float, slots: Array, fractions: Array) -> None:
-    """Knots are few, and counting those that a number has passed is vectorised, which beats a binary search."""
+    """Knots are few, and counting those that numbers have passed is vectorised, which beats a binary search."""
+    for start in range(0, len(numbers), _COUNTED_TOGETHER):
+        some, passed = numbers[start : start + _COUNTED_TOGETHER], slots[start : start + _COUNTED_TOGETHER]
+        passed[:] = 0
+        for knot in knots[1:-1]:
+            for row in range(len(some)):
+                passed[row] += knot <= some[row]
     for row in range(len(numbers)):
-        number, slot = numbers[row], 0
-        for inner in range(len(knots) - 2):
-            slot += knots[np.uint64(inner + 1)] <= number
+        number, slot = numbers[row], np.uint64(slots[row])
         if np.isnan(number):
             slots[row] = len(knots)
         else:
-            fraction = (number - knots[slot]) / (knots[slot + 1] - knots[slot])
-            slots[row], fractions[row] = slot, _rounded(min(max(fraction, -_FURTHEST), _FURTHEST), grain)
+            fraction = (number - knots[slot]) / (knots[slot + np.uint64(1)] - knots[slot])
+            fractions[row] = _rounded(min(max(fraction, -_FURTHEST), _FURTHEST), grain)
 
 
 def read(places: Places, table: Array, widths: Array, *, summed: bool = False) -> Array:
