@@ -6,7 +6,8 @@ from polars.testing import assert_frame_equal
 import nearkin
 from nearkin.answers import Targets
 from nearkin.learn.descent import occupancy
-from nearkin.learn.network import HIDDEN, Network
+from nearkin.learn.layers import HIDDEN
+from nearkin.learn.network import Network
 from nearkin.learn.start import starts
 from nearkin.space import Column, LearnedSpace
 from nearkin.space.slots import locate
