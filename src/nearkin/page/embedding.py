@@ -18,11 +18,17 @@ _VARIABLES = {colour: f"var(--{name})" for name, colour in THEME.items()}
 def svg(figure: "Figure") -> str:
     """With its text as text, in the page's own font and colours."""
     from matplotlib import rc_context
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
 
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "nearkin"}), warnings.catch_warnings():
         # Finding the glyphs is the browser's job.
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(drawing := StringIO(), format="svg", transparent=True)
+        canvas = FigureCanvasSVG(figure)
+        figure.set(dpi=72, frameon=False)
+        figure.axes[0].patch.set_visible(False)
+        figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
+        figure.set_layout_engine(None)
+        canvas.print_svg(drawing := StringIO())  # `savefig` would draw it twice.
     text = drawing.getvalue()
     text = re.sub(r"<(metadata|style)\b.*?</\1>", "", text[text.index("<svg") :], flags=re.DOTALL)
     # Only tags are touched. In a user's text, matplotlib has escaped the angle brackets.

@@ -1,5 +1,6 @@
 """Everything that the page's script can show, worked out and worded here. The script only puts it in place."""
 
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,8 @@ class Explorer:
         self._features = list(space.features)
         self._columns = [[space.columns[at] for at in places] for places in space.features.values()]
         self._importance = np.array([importance.get(name, 0) for name in self._features])
-        self._labels = None if model.target is None else model.pollster.target.labels(self._known)
+        self._labels = [] if model.target is None else list(map(short, model.pollster.target.labels(self._known)))
+        self._ours, self._theirs = (cache(partial(self._feature, table)) for table in (cases.table, self._known))
         values = [] if model.target is None else targets(model, chart.rows).tolist()
         self._targets = dict(zip(chart.rows.tolist(), values, strict=False))
         self._k = min(NEIGHBOURS_WITHOUT_TARGET, cases.ks[-1]) if model.target is None else model.k
@@ -81,76 +83,88 @@ class Explorer:
             "voters": [
                 [*at, int(tone)] for at, tone in zip(on_screen(chart.places[voters]), chart.tones[voters], strict=True)
             ],
-            "listed": [self._listed(case, rank) for rank in range(min(len(voters), MOST_COMPARED))],
-            "votes": [self._vote(case, k, chart.places[voters] - place) for k in self._cases.ks],
+            "listed": self._listed(case),
+            "votes": self._votes(case, np.abs(chart.places[voters] - place).max(axis=1)),
         }
 
     def _worded(self, answer: Any) -> str:
-        assert self._labels is not None
-        return short(self._labels[answer]) if len(self._labels) else amount(answer)
+        return self._labels[answer] if self._labels else amount(answer)
 
     def _target(self, row: int) -> str:
-        return "" if self._labels is None else self._worded(self._targets[row])
+        return "" if self._model.target is None else self._worded(self._targets[row])
 
-    def _listed(self, case: Case, rank: int) -> dict[str, Any]:
-        """One neighbour beside the row. Of the columns on which they agree, the most important come first."""
-        row, shares = int(case.voters[rank]), None if case.shares is None else case.shares[rank]
-        order = np.arange(len(self._columns)) if shares is None else np.lexsort((-self._importance, -shares))
-        shown, rest = np.split(order, [_MOST_COLUMNS + (len(order) == _MOST_COLUMNS + 1)])
+    def _feature(self, table: Table, row: int, at: int) -> str:
+        return _cells(table, row, self._columns[at])
 
-        def line(at: int) -> list[Any]:
-            ours = _cells(self._cases.table, case.row, self._columns[at])
-            theirs = _cells(self._known, row, self._columns[at])
-            return [at, ours, theirs, "" if shares is None else percent(shares[at])]
+    def _listed(self, case: Case) -> list[dict[str, Any]]:
+        """Each neighbour beside the row. Of the columns on which they agree, the most important come first."""
+        rows, count = case.voters[:MOST_COMPARED].tolist(), len(self._columns)
+        shown = min(count, _MOST_COLUMNS + (count == _MOST_COLUMNS + 1))
 
-        return {
-            "row": row_name(self._model, self._known, row),
-            "target": self._target(row),
-            "distance": aligned(case.distances[:MOST_COMPARED].tolist())[rank],
-            "columns": list(map(line, shown.tolist())),
-            "rest": len(rest)
-            and [counted(len(rest), "more column"), "" if shares is None else percent(shares[rest].sum())],
-        }
+        def beside(row: int, distance: str, shares: Array | None) -> dict[str, Any]:
+            order, parts = np.arange(count), [""] * (shown + 1)
+            if shares is not None:
+                order = np.lexsort((-self._importance, -shares))
+                parts = list(map(percent, [*shares[order[:shown]].tolist(), shares[order[shown:]].sum()]))
+            return {
+                "row": row_name(self._model, self._known, row),
+                "target": self._target(row),
+                "distance": distance,
+                "columns": [
+                    [at, self._ours(case.row, at), self._theirs(row, at), part]
+                    for at, part in zip(order[:shown].tolist(), parts, strict=False)
+                ],
+                "rest": count - shown and [counted(count - shown, "more column"), parts[-1]],
+            }
 
-    def _vote(self, case: Case, k: int, offsets: Array) -> dict[str, Any]:
-        outcome = case.outcomes.get(k)
-        weights = (np.arange(len(case.voters)) < k) * 1.0 if outcome is None else outcome.weights
-        strengths = np.ceil(100 * (weights / weights.max())).astype(int)
-        least = np.where(np.arange(len(strengths)) < MOST_COMPARED, 0, _FAINT)
-        reach = np.abs(offsets[strengths > least]).max()
-        return {
-            "lines": np.trim_zeros(strengths, "b").tolist(),
-            "zoom": round(float(np.clip(0.44 / (reach or 1e-9), 1, _CLOSEST_ZOOM)), 1),
-            **({} if outcome is None else self._outcome(outcome, k)),
-        }
+        distances = aligned(case.distances[:MOST_COMPARED].tolist())
+        return list(map(beside, rows, distances, [None] * len(rows) if case.shares is None else case.shares))
+
+    def _votes(self, case: Case, offsets: Array) -> list[dict[str, Any]]:
+        """One for each k. `offsets` are how far each voter is from the row on the map."""
+        ks, ranks = self._cases.ks, np.arange(len(offsets))
+        weights = np.array([case.outcomes[k].weights if case.outcomes else 1.0 * (ranks < k) for k in ks])
+        strengths = np.ceil(100 * (weights / weights.max(axis=1, keepdims=True))).astype(int)
+        reaches = (offsets * (strengths > np.where(ranks < MOST_COMPARED, 0, _FAINT))).max(axis=1)
+        zooms = (0.44 / reaches.clip(1e-9)).clip(1, _CLOSEST_ZOOM).tolist()
+        ends = ((ranks + 1) * (strengths > 0)).max(axis=1)
+        return [
+            {"lines": line[:end], "zoom": round(zoom, 1)}
+            | (self._outcome(case.outcomes[k], k) if case.outcomes else {})
+            for k, line, end, zoom in zip(ks, strengths.tolist(), ends, zooms, strict=True)
+        ]
 
     def _outcome(self, outcome: Outcome, k: int) -> dict[str, Any]:
-        listed = np.trim_zeros(outcome.weights[:MOST_COMPARED], "b")
-        unlisted, voted = outcome.voting - int(np.count_nonzero(listed)), counted(outcome.voting, "neighbour")
+        listed = outcome.weights[:MOST_COMPARED].tolist()
+        while listed and not listed[-1]:
+            listed.pop()
+        unlisted, voted = outcome.voting - len(listed) + listed.count(0), counted(outcome.voting, "neighbour")
         voted += " (counting ties)" * (outcome.voting > k)
         worded = {
             "answer": self._worded(outcome.answer),
             "tone": int(self._chart.palette.tones(outcome.answer)),
             "weights": list(map(percent, listed)),
-            "tail": f"and {unlisted:,} more, with {percent(max(0, 1 - listed.sum()))} of the vote" * bool(unlisted),
+            "tail": f"and {unlisted:,} more, with {percent(max(0, 1 - sum(listed)))} of the vote" * bool(unlisted),
         }
-        if (shares := outcome.shares) is not None:
+        if outcome.shares is not None:
+            shares = outcome.shares.tolist()
             detail = f"with {percent(shares[outcome.answer])} of the vote of {voted}"
             return worded | {"detail": detail, "tally": self._tally(shares)}
         assert outcome.unadjusted is not None
         detail = f"The weighted mean of {voted}"
         if change := outcome.answer - outcome.unadjusted:
             detail += f" is {amount(outcome.unadjusted)}, adjusted by {signed(change)} for how this row differs"
-            worded["adjustments"] = list(map(signed, outcome.adjustments[: len(listed)]))
+            worded["adjustments"] = list(map(signed, outcome.adjustments[: len(listed)].tolist()))
         if outcome.interval:
             low, high = map(amount, outcome.interval)
             detail += f". Its {percent(self._model.request.options.coverage)} range is {low} to {high}"
         return worded | {"detail": detail + "."}
 
-    def _tally(self, shares: Array) -> list[list[Any]]:
+    def _tally(self, shares: list[float]) -> list[list[Any]]:
         """The leading classes, in the legend's order so that the bar holds still as k moves; then the rest."""
-        leading, rest = np.split(np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)], [_MOST_TALLIED])
+        voted = sorted((code for code, share in enumerate(shares) if share), key=lambda code: -shares[code])
+        tones, rest = self._chart.palette.key, [shares[code] for code in voted[_MOST_TALLIED:]]
         tally: list[list[Any]] = sorted(
-            [int(self._chart.palette.tones(code)), self._worded(int(code)), percent(shares[code])] for code in leading
+            [int(tones[code]), self._labels[code], percent(shares[code])] for code in voted[:_MOST_TALLIED]
         )
-        return tally + [[None, counted(len(rest), "other"), percent(shares[rest].sum())]] * bool(len(rest))
+        return [*tally, [None, counted(len(rest), "other"), percent(sum(rest))]] if rest else tally

@@ -44,7 +44,7 @@ def _figure_class() -> "type[Figure]":
 
 
 def _canvas(height: float, x: str = "", y: str = "", width: float = _WIDTH) -> tuple["Figure", "Axes"]:
-    figure = _figure_class()(figsize=(width, height), layout="compressed")
+    figure = _figure_class()(figsize=(width, height), tight_layout={"pad": 0.3})
     axes = figure.subplots()
     axes.spines[:].set_visible(False)
     axes.tick_params(which="both", length=0, labelsize=_TYPE, colors=SOFT, grid_color=RULE)
@@ -60,7 +60,11 @@ def _plain(value: Any, width: int = 60) -> str:
 
 
 def _note(axes: "Axes", text: str, at: tuple[Any, Any], offset: tuple[float, float], **style: Any) -> None:
-    axes.annotate(text, at, offset, textcoords="offset points", size=_TYPE, color=INK, va="center", **style)
+    from matplotlib.transforms import offset_copy
+
+    if text:
+        beside = offset_copy(axes.transData, axes.get_figure(root=True), *offset, units="points")
+        axes.text(*at, text, transform=beside, size=_TYPE, color=INK, va="center", **style)
 
 
 def errors(curve: Sequence[list[float]], chosen: int, task: str) -> "Figure":
@@ -110,8 +114,10 @@ def _bars(names: list[str], series: list[tuple[str, dict[str, float], str]]) -> 
         for line, share in enumerate(shares):
             _note(axes, percent(share), (start + share, line), (4, 0))
         _note(axes, title, (start, -titled), (0, 0), weight="bold")
-    axes.set(xlim=(0, panel * len(series)), ylim=(len(labels) - 0.5, -0.5 - titled), xticks=[])
-    axes.set_yticks(range(len(labels)), labels, color=INK)
+    for line, label in enumerate(labels):  # Ticks would take several times as long.
+        _note(axes, label, (0, line), (-3.5, 0), ha="right")
+    axes.set(xlim=(0, panel * len(series)), ylim=(len(labels) - 0.5, -0.5 - titled))
+    axes.set_axis_off()
     return figure
 
 
@@ -158,6 +164,7 @@ def field(chart: Chart, cases: Cases, k: int, *, lines: bool) -> "Figure":
     """The map. With `lines`, the first case is joined to its neighbours."""
     x, y = chart.axes
     figure, axes = _canvas(5, _plain(x.label), _plain(y.label), width=7.4)
+    figure.set_layout_engine("compressed")  # For the legend beside it.
     if k in chart.regions:
         axes.imshow(chart.coloured(chart.regions[k]), origin="lower", extent=(0, 1, 0, 1), alpha=0.16)
     shown, handles = np.arange(chart.drawn), []

@@ -1,6 +1,7 @@
 """`report`: gathers the numbers, fills the template and writes the file."""
 
 from base64 import b64encode
+from functools import cache
 from hashlib import sha256
 from importlib.resources import files
 from pathlib import Path
@@ -46,22 +47,29 @@ def check_page(path: PathLike, inputs: list[Any]) -> None:
         raise NearkinError(f"A report is a web page, so its name must end in .html, which {path} does not.")
 
 
-def _filled(context: dict[str, Any]) -> str:
+def _asset(name: str) -> str:
+    return (files("nearkin.page") / "assets" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _templates() -> Any:
+    """Kept, since compiling them takes longer than filling them."""
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
-    def asset(name: str) -> str:
-        return (files("nearkin.page") / "assets" / name).read_text(encoding="utf-8")
-
-    templates = Environment(loader=FunctionLoader(asset), autoescape=True, undefined=StrictUndefined)
+    templates = Environment(loader=FunctionLoader(_asset), autoescape=True, undefined=StrictUndefined)
     templates.filters |= {
         each.__name__: each for each in (aligned, amount, counted, figure, on_screen, percent, rate, short)
     }
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
-    script = asset("page.js")
-    return templates.get_template("page.html").render(
+    return templates
+
+
+def _filled(context: dict[str, Any]) -> str:
+    script, page = _asset("page.js"), _templates().get_template("page.html")
+    return page.render(
         context,
         shapes=SHAPES,
-        style=asset("page.css"),
+        style=_asset("page.css"),
         script=script,
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         version=nearkin.__version__,
