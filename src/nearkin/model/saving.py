@@ -27,6 +27,7 @@ from nearkin.space.slots import Knots, Levels
 from nearkin.space.text import Grams
 from nearkin.tables import Table, from_bytes, to_bytes
 
+_PLAIN = {str, int, float, bool, type(None)}
 _PARTS = (Scaled, OneHot, Grams, Place, Partner, Dial, Ranged, Knots, Levels, Link)
 _SPACES = (Column, Metric, Kilometres, Gower, FixedSpace, LearnedSpace, *_PARTS)
 _RECORDS = {record.__name__: record for record in (Request, Options, Fit, Target, Choice, Rule, Trust, *_SPACES)}
@@ -36,6 +37,8 @@ def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
     arrays: dict[str, Array] = {}
 
     def packed(value: Any) -> Any:
+        if type(value) in _PLAIN:
+            return value
         if isinstance(value, np.ndarray | Table):
             arrays[name := str(len(arrays))] = to_bytes(value) if isinstance(value, Table) else value
             return {"table" if isinstance(value, Table) else "array": name}

@@ -28,7 +28,9 @@ def to_bytes(table: Table) -> NDArray[np.uint8]:
     about = {"name": table.name, "bare": table.bare, "columns": table.frame.columns}
     about |= {"formats": table.formats, "levels": levels}
     file = io.BytesIO()
-    pl.DataFrame(columns).write_parquet(file, statistics=False, metadata={"nearkin": json.dumps(about)})
+    pl.DataFrame(columns).write_parquet(
+        file, compression_level=1, statistics=False, metadata={"nearkin": json.dumps(about)}
+    )
     return np.frombuffer(file.getvalue(), np.uint8)
 
 
