@@ -28,7 +28,7 @@ from nearkin.tables.spellings import (
     quoted,
     unit_key,
 )
-from nearkin.tables.strays import Column, Typed, are_strays, in_doubt, with_strays
+from nearkin.tables.strays import Column, Typed, are_strays, in_doubt, unread, with_strays
 from nearkin.tables.values import Format, as_kind, conform, kind_of, plain_values
 
 _LONG = 100_000  # Rows, above which threads pay.
@@ -122,7 +122,7 @@ def _may_be(column: Column, kind: str) -> bool:
 def _may_be_clock(column: Column) -> bool:
     if column.kind == "time" or column.known:
         return column.kind == "time" or (column.kind == "number" and "clock" in column.known)
-    if column.kind not in (None, "number") or looks_like_number(next(iter(column.cells.head(1)), None) or ""):
+    if column.kind not in (None, "number") or (len(column.cells) and looks_like_number(column.cells[0] or "")):
         return False
     return any(map(looks_like_time, column.sample))
 
@@ -169,7 +169,7 @@ def _as_clock(column: Column, found: Clock) -> Typed:
         series = conform(series.fill_nan(None), {"whole": True} | column.known)
         form = kind_of(series) | {"clock": True}
         note(f"Read {column.where} as lengths of time, counted in their last part: 1:30 is 90.")
-    return with_strays(column, series, form, (series.is_null() & ~found.gaps).arg_true().to_numpy())
+    return with_strays(column, series, form, unread(series, found.gaps))
 
 
 def _as_numbers(column: Column, found: numbers.Survey, files_mark: str | None) -> Typed:
@@ -244,7 +244,7 @@ def _as_dates(column: Column, found: dates.Readings, given: str | None, files_or
     stamps = found.by_order[order or "dmy"]
     series = conform(dates.simplest(stamps), column.known)
     form = kind_of(series) | ({"order": order} if order else {}) | ({"zone": True} if found.has_zone else {})
-    return with_strays(column, series, form, (stamps.is_null() & ~found.gaps).arg_true().to_numpy())
+    return with_strays(column, series, form, unread(stamps, found.gaps))
 
 
 def _as_words(column: Column, uses_na: bool) -> Typed:
@@ -265,8 +265,8 @@ def _as_words(column: Column, uses_na: bool) -> Typed:
         form |= kind_of(series)
     else:
         return cells, kind_of(cells) | form
-    unread = (series.is_null() & cells.is_not_null()).arg_true()
-    return with_strays(column, series, form, np.array([row for row in unread if not is_gap(cells[row])], np.intp))
+    rows = unread(series, cells.is_null()).tolist()
+    return with_strays(column, series, form, np.array([row for row in rows if not is_gap(cells[row])], np.intp))
 
 
 def _note_mostly_numbers(column: Column, found: numbers.Survey | None) -> None:

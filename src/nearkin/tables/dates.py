@@ -54,7 +54,8 @@ class Readings:
     @classmethod
     def of(cls, by_order: dict[str, pl.Series], gaps: pl.Series, has_zone: bool = False) -> "Readings":
         tally = Counter({order: stamps.count() for order, stamps in by_order.items()})
-        both = int((by_order["dmy"].is_not_null() & by_order["mdy"].is_not_null()).sum())
+        dmy, mdy = by_order["dmy"], by_order["mdy"]
+        both = dmy.count() if dmy is mdy else int((dmy.is_not_null() & mdy.is_not_null()).sum())
         tally.update({f"only {order}": tally[order] - both for order in ORDERS[:2]})
         return cls(by_order, gaps, tally, has_zone)
 
@@ -116,7 +117,7 @@ def simplest(stamps: pl.Series) -> pl.Series:
 
 def _read_iso(cells: pl.Series) -> pl.Series | None:
     """The quick way, for a column that is ISO 8601 throughout."""
-    first = next(iter(cells.head(100).drop_nulls()), "")
+    first = next((cell for cell in cells.head(100).to_list() if cell is not None), "")
     if len(first) not in _ISO_BY_LENGTH or first[4] != "-" or first[10:11] not in ("", " ", "T"):
         return None
     if (cells.str.len_bytes() != len(first)).any():

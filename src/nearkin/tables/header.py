@@ -1,8 +1,8 @@
 """Which of a grid's first rows names the columns, and where the data starts."""
 
 import re
-from collections.abc import Collection
-from itertools import pairwise
+from collections.abc import Collection, Sequence
+from itertools import filterfalse, pairwise
 from typing import NamedTuple
 
 from nearkin.tables.names import fold
@@ -43,12 +43,17 @@ def find_top(rows: list[Row], expected: Collection[str], header: int | None = No
 def value_columns(rows: list[Row]) -> list[int]:
     """The columns of numbers or dates, going by the later rows, which lie clear of titles and headers."""
     full = [row for row in rows if _filled(row) > 1] or [row for row in rows if any(row)]
-    columns = []
-    for at, column in enumerate(zip(*full[len(full) // 2 :][-12:], strict=True)):
-        cells = [cell for cell in column if not is_gap(cell)]
-        if cells and sum(map(looks_like_value, cells)) >= len(cells) / 2:
-            columns.append(at)
-    return columns
+    return [at for at, cells in enumerate(zip(*full[len(full) // 2 :][-12:], strict=True)) if _are_values(cells)]
+
+
+def _are_values(cells: Sequence[str]) -> bool:
+    """Whether at least half are, gaps aside. It stops once the rest cannot change that."""
+    values = words = 0
+    for cell in filterfalse(is_gap, cells):
+        values, words = (values + 1, words) if looks_like_value(cell) else (values, words + 1)
+        if 2 * values >= len(cells) or 2 * words > len(cells):
+            break
+    return values >= max(words, 1)
 
 
 def _filled(row: Row) -> int:

@@ -165,7 +165,8 @@ def _comments_and_repeats(corner: pl.DataFrame, header: int | None) -> NDArray[n
     lead = corner.to_series(0)
     if corner.to_series(1).has_nulls() and len(suspects := lead.str.starts_with("# ").arg_true()):
         found[suspects.to_numpy()] = [not any(row[1:]) for row in glance(corner[suspects])]
-    if header is not None and len(suspects := lead.eq_missing(lead[header]).arg_true()) > 1:
+    if header is not None and (again := lead.is_null() if lead[header] is None else lead == lead[header]).sum() > 1:
+        suspects = again.arg_true()
         same = pl.all_horizontal(
             pl.nth(at).eq_missing(pl.lit(cell, pl.String)) for at, cell in enumerate(corner.row(header))
         )

@@ -85,10 +85,11 @@ def boolean_pair(levels: set[str]) -> tuple[str, str] | None:
 
 def to_booleans(cells: pl.Series, levels: set[str]) -> pl.Series:
     """Null for whatever is no word for true or false."""
-    truths = {level: TRUTHS[fold(level)] for level in levels if fold(level) in TRUTHS}
-    if not truths:
-        return cells.clear(len(cells)).cast(pl.Null).cast(pl.Boolean)
-    return cells.replace_strict(truths, default=None, return_dtype=pl.Boolean)
+    answers = pl.Series(cells.name, dtype=pl.Boolean).clear(len(cells))
+    for level in levels:
+        if (truth := TRUTHS.get(fold(level))) is not None:  # True or null is true, and false and null is false.
+            answers = answers | (cells == level) if truth else answers & (cells != level)
+    return answers
 
 
 def match_levels(series: pl.Series, levels: Iterable[str]) -> pl.Series:

@@ -26,6 +26,7 @@ from nearkin.tables.spellings import (
     SPACED_MEASURE,
     WORD_UNIT,
     is_listed_unit,
+    matching,
     unit_key,
 )
 
@@ -150,7 +151,7 @@ def _codes(cells: pl.Series, values: Floats) -> NDArray[np.bool_]:
     """Which columns are whole numbers of which some have leading zeros."""
     codes = np.zeros(len(values), bool)
     if not (values[:, :64] > np.floor(values[:, :64])).any(axis=1).all() and not np.isnan(values).all():
-        codes = cells.str.contains(_CODE).fill_null(False).to_numpy().reshape(values.shape).any(axis=1)  # type: ignore[assignment]
+        codes = matching(cells, _CODE).reshape(values.shape).any(axis=1)  # type: ignore[assignment]
         codes[codes] = [is_whole(column) for column in values[codes]]
     return codes
 
@@ -168,14 +169,14 @@ def _read_simple(cells: pl.Series, *, alone: bool) -> tuple[Floats, Floats, Rows
         odd = odd[np.isnan(values[odd])]
     if alone and not has_comma.any() and cells.head(100).str.contains(_PROVES_POINT).any():
         return values, np.full(len(cells), np.nan), odd
-    has_point = cells.str.contains(".", literal=True).fill_null(False).to_numpy()
+    has_point = matching(cells, ".", literal=True)
     if not (marked := has_point | has_comma).any():
         return values, values.copy(), odd
     # Taken the other way, the mark separates thousands, which only a cell such as 1.234 allows.
     thousands = np.full(len(cells), np.nan)
-    lengths = cells.str.len_bytes().fill_null(0).to_numpy()
+    lengths = cells.str.len_bytes().to_numpy()
     maybe = np.flatnonzero(marked & (lengths >= 5) & (lengths <= 10) & (np.abs(values) >= 1) & (np.abs(values) < 1000))
-    grouped = maybe[cells[maybe].str.contains(_ONE_GROUP).to_numpy()]
+    grouped = maybe[matching(cells[maybe], _ONE_GROUP)] if len(maybe) else maybe
     thousands[grouped] = np.rint(values[grouped] * 1000)
     return np.where(has_comma, thousands, values), np.where(has_point, thousands, values), odd
 

@@ -2,6 +2,10 @@
 
 import re
 
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
 PADDING = " \t\r\n\v\f\0\u00a0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 # In text, "None", "NA" and "-" can be real values. Among numbers and dates they cannot.
@@ -59,6 +63,12 @@ _RARE_NUMBER = re.compile(rf"[-+]?\d[\d.,'\s]*\s{WORD_UNIT}|-?{CURRENCY} ?\d[\d.
 _RARE_DATE = re.compile(r"(?i)q[1-4][-/ ]?\d{4}|\d{4}[-/ ]?q[1-4]")
 _NOTHING = re.compile(r"(?i)none|nil")
 _LONGEST_VALUE = 60
+
+
+def matching(cells: pl.Series, pattern: str, *, literal: bool = False) -> NDArray[np.bool_]:
+    """Which cells hold the pattern. An empty one does not."""
+    found = cells.str.contains(pattern, literal=literal)
+    return found.fill_null(False).to_numpy() if found.any() else np.zeros(len(cells), bool)
 
 
 def is_gap(cell: str | None) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from nearkin.feedback import note_first, note_total
@@ -38,7 +39,7 @@ class Column:
     @cached_property
     def sample(self) -> set[str]:
         filled = self.cells.drop_nulls() if self.cells.has_nulls() else self.cells
-        return set(filled.gather_every(len(filled) // 200 + 1).to_list())
+        return set(filled[np.arange(0, len(filled), len(filled) // 200 + 1)].to_list())
 
     def anywhere(self, sign: str, here: object) -> bool:
         """Whether a sign shows in these cells or, if they are a piece of a file, in any."""
@@ -51,6 +52,11 @@ def are_strays(words: pl.Series, count: int, varied: bool) -> bool:
     if not varied:
         return len(words) <= count / 50
     return len(words) <= count / (3 if words.n_unique() <= 3 else 9)
+
+
+def unread(series: pl.Series, gaps: pl.Series) -> numbers.Rows:
+    """The rows that have no value, though their cells are no gaps."""
+    return (series.is_null() & ~gaps).arg_true().to_numpy() if series.null_count() > gaps.sum() else np.empty(0, int)
 
 
 def with_strays(column: Column, series: pl.Series, form: Format, rows: numbers.Rows) -> Typed:

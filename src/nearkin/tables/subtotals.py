@@ -10,7 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from nearkin.tables.numbers import Floats, Rows, survey
-from nearkin.tables.spellings import TOTAL, looks_like_number
+from nearkin.tables.spellings import TOTAL, looks_like_number, matching
 
 ROUNDING = 2e-3  # How far a sum as it is shown may be from the sum of what is shown.
 _FLAT = 10 * ROUNDING  # Values that spread less, such as years or latitudes, all pass for their own mean.
@@ -20,6 +20,7 @@ _TRIED = 30
 _MOST_NESTED = 50  # Groups within a group.
 _TOTALS = rf"(?i)^\W*{TOTAL}\b|\b{TOTAL}\W*$"
 _AVERAGES = r"(?i)^\W*(?:average|mean)\b|\b(?:average|mean)\W*$"
+_HINTS = rf"(?i){TOTAL}|average|mean"  # Quicker to rule out than those two.
 _SURELY = r"(?i)sub[- ]?total|sous[- ]total|zwischensumme"
 
 
@@ -54,7 +55,7 @@ def _suspects(body: pl.DataFrame) -> Iterator[tuple[NDArray[np.bool_], bool]]:
     The first group or the last has its subtotal near an end, so a long table without one there is spared the search.
     """
     ends = body if body.height <= 2 * _GLANCE_ROWS else pl.concat([body.head(_GLANCE_ROWS), body.tail(_GLANCE_ROWS)])
-    for pattern in (_TOTALS, _AVERAGES):
+    for pattern in (_TOTALS, _AVERAGES) if _having(ends, _HINTS).any() else ():
         if _having(ends, pattern).any():
             yield _having(body, pattern), pattern == _TOTALS
     if body.width > 1 and ends.to_series().has_nulls() and body.to_series().null_count() < body.height / 2:
@@ -67,7 +68,7 @@ def _suspects(body: pl.DataFrame) -> Iterator[tuple[NDArray[np.bool_], bool]]:
 def _having(rows: pl.DataFrame, pattern: str) -> NDArray[np.bool_]:
     if not (texts := [column for column in rows.get_columns() if column.dtype == pl.String]):
         return np.zeros(rows.height, bool)
-    found = pl.concat(texts).str.contains(pattern).fill_null(False).to_numpy()
+    found = matching(pl.concat(texts), pattern)
     return np.asarray(found.reshape(len(texts), rows.height).any(axis=0))
 
 
