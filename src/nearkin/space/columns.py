@@ -18,7 +18,7 @@ Array = NDArray[Any]
 Level = str | None  # A blank is a level of its own.
 MICROSECONDS_A_DAY = 86_400e6
 HOURS_A_DAY = 24
-_FEW_CELLS = 500  # Python goes through this many sooner than Polars hashes them.
+_FEW_CELLS = 3000  # Python goes through this many sooner than Polars hashes them.
 DEGREES = {"latitude": (-90, 90), "longitude": (-180, 360)}
 
 
@@ -97,10 +97,9 @@ def _looked_up(cells: pl.Series, levels: Sequence[Level]) -> Array:
         places = {level: place for place, level in enumerate(levels)}
         return np.fromiter(map(places.get, cells.to_list(), repeat(len(levels))), np.int64, len(cells))
     # Five times as fast as comparing the text. Two texts have one hash once in 2**64 times.
-    ours, theirs = (text.hash().to_numpy(writable=True) for text in (cells, pl.Series(levels, dtype=pl.String)))
-    _find_hashes(
-        ours, theirs, np.full(4 << max(10, len(levels).bit_length()), len(levels)), codes := ours.view(np.int64)
-    )
+    hashes = pl.Series(levels, dtype=pl.String).append(cells).hash().to_numpy(writable=True)
+    table, codes = np.full(4 << max(10, len(levels).bit_length()), len(levels)), np.empty(len(cells), np.int64)
+    _find_hashes(hashes[len(levels) :], hashes[: len(levels)], table, codes)
     return codes
 
 

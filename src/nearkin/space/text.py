@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import polars as pl
 
+from nearkin.jit import kernel
 from nearkin.space.columns import Array, Column, spelled
 from nearkin.space.parts import Block
 
@@ -19,7 +20,7 @@ _LONGEST = 2000  # Characters of a cell that count.
 _LETTERS = r"\p{L}\p{N}\p{M}\p{So}"
 # Letters that neither lowering nor decomposing brings to the plain ones that people type for them.
 _UNACCENTED = {"ß": "ss", "æ": "ae", "œ": "oe", "ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "ς": "\u03c3"}
-_AT_ONCE = 2**16  # Characters, or coordinates / 8: what stays in the processor's cache.
+_AT_ONCE = 2**16  # Characters, whose hashes stay in the processor's cache.
 _PLAIN = pl.concat_str(
     pl.lit(" "),
     pl.col("text")
@@ -28,7 +29,7 @@ _PLAIN = pl.concat_str(
     .str.to_lowercase()
     .str.replace_many(_UNACCENTED)
     .str.replace_all("[\u0300-\u036f'\u2019]", "")
-    .str.replace_all(f"[^{_LETTERS}]+", " ")
+    .str.replace_all(f"[^{_LETTERS}]{{2,}}|[^ {_LETTERS}]", " ")
     .str.strip_chars()
     .str.replace_all(r"(\d) (\d)", "${1}${2}"),
     pl.lit(" "),
@@ -53,7 +54,7 @@ class Grams:
     @classmethod
     def fit(cls, column: Column, frame: pl.DataFrame, width: int) -> "Grams":
         cells, counts = frame[column.name], np.zeros(_BUCKETS)
-        for _, _, hashes in _grams(cells, width):
+        for _, _, hashes in _grams(cells):
             counts += np.bincount(hashes & (_BUCKETS - 1), minlength=_BUCKETS)
         shares = counts.clip(1) / (cells.count() + 2 / _RARE)  # In a small table, a few repeats prove nothing.
         rarity = (np.log(shares) / np.log(_RARE)).clip(0.1, 1)
@@ -70,13 +71,10 @@ class Grams:
 
     def encode(self, frame: pl.DataFrame) -> Block:
         cells, weight = frame[self.column.name], float(self.column.weight)
-        vectors = np.empty((self.width, len(cells)), np.float32)
-        for rows, owners, hashes in _grams(cells, self.width):
-            signed = self.rarity[hashes & (_BUCKETS - 1)] * (1 - ((hashes >> 14) & 2))
-            places = owners * self.width + ((hashes >> 16 & 0xFFFF) * self.width >> 16)
-            sums = np.bincount(places, signed, (rows.stop - rows.start) * self.width).reshape(-1, self.width)
-            lengths = np.sqrt((sums * sums).sum(axis=1, keepdims=True))
-            vectors[:, rows] = (sums * (weight / np.where(lengths > 0, lengths, 1))).T
+        vectors, rarity = np.empty((len(cells), self.width), np.float32), np.array(self.rarity)
+        for rows, ends, hashes in _grams(cells):
+            _add_grams(hashes, ends, rarity, weight, np.empty(self.width), vectors[rows])
+        vectors = vectors.T
         gaps = cells.is_null().to_numpy() * weight
         if self.has_gaps:
             return Block([slice(self.width), self.width], [vectors, gaps])
@@ -96,20 +94,43 @@ def _plain(cells: pl.Series) -> pl.Series:
     return spelled(cells).to_frame("text").select(_PLAIN).to_series()
 
 
-def _grams(cells: pl.Series, width: int) -> Iterator[tuple[slice, Array, Array]]:
-    """For each run of rows: the run, and each n-gram's row within it and 32-bit hash. The hash is part of the file
-    format."""
+def _grams(cells: pl.Series) -> Iterator[tuple[slice, Array, Array]]:
+    """For each run of rows: the run, where each row's n-grams end, and their hashes."""
     text = _plain(cells)
     lengths = text.str.len_chars().to_numpy().astype(np.int64)
-    runs = np.cumsum(lengths + width // 8) // _AT_ONCE
-    edges = [0, *(np.flatnonzero(np.diff(runs)) + 1).tolist(), len(text)]
+    edges = [0, *(np.flatnonzero(np.diff(np.cumsum(lengths) // _AT_ONCE)) + 1).tolist(), len(text)]
     for rows in map(slice, edges, edges[1:]):
-        letters = np.frombuffer(text[rows].str.join("").item().encode("utf-32-le"), np.uint32).astype(np.uint64)
-        owners = np.repeat(np.arange(rows.stop - rows.start), lengths[rows])
-        twos = letters[:-1] << 21 | letters[1:]
-        whole = owners[:-1] == owners[1:], owners[:-2] == owners[2:]
-        keys = np.concatenate([twos[whole[0]], (twos[:-1] << 21 | letters[2:])[whole[1]]])
-        keys *= 0x9E3779B97F4A7C15
-        keys ^= keys >> 32
-        keys *= 0xBF58476D1CE4E5B9
-        yield rows, np.concatenate([owners[:-1][whole[0]], owners[:-2][whole[1]]]), (keys >> 32).view(np.int64)
+        letters = np.frombuffer("".join(text[rows].to_list()).encode("utf-32-le"), np.uint32)
+        counts = (2 * lengths[rows] - 3).clip(0)
+        _hash_grams(letters, lengths[rows], hashes := np.empty(counts.sum(), np.int64))
+        yield rows, np.cumsum(counts), hashes
+
+
+@kernel
+def _hash_grams(letters: Array, lengths: Array, hashes: Array) -> None:
+    """Each text's pairs, then its triples, in 32 bits. The hash is part of the file format."""
+    start = filled = 0
+    for length in lengths:
+        for size in range(2, 4):
+            for first in range(start, start + length - size + 1):
+                key = np.uint64(0)
+                for place in range(first, first + size):
+                    key = key << np.uint64(21) | letters[place]
+                key *= np.uint64(0x9E3779B97F4A7C15)
+                hashes[filled] = (key ^ key >> np.uint64(32)) * np.uint64(0xBF58476D1CE4E5B9) >> np.uint64(32)
+                filled += 1
+        start += length
+
+
+@kernel
+def _add_grams(hashes: Array, ends: Array, rarity: Array, length: float, sums: Array, vectors: Array) -> None:
+    """A hash's low bits are its bucket and its sign, and its high bits its coordinate."""
+    for row in range(len(ends)):
+        sums[:], square = 0, 0.0
+        for bits in hashes[ends[row - 1] if row else 0 : ends[row]]:
+            sums[(bits >> 16) * len(sums) >> 16] += rarity[bits & (_BUCKETS - 1)] * (1 - (bits >> 14 & 2))
+        for total in sums:
+            square += total * total
+        scale = length / np.sqrt(square) if square else 0.0
+        for place in range(len(sums)):
+            vectors[row, place] = sums[place] * scale
