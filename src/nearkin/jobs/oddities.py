@@ -20,7 +20,7 @@ from nearkin.space.base import as_shares
 from nearkin.tables import Table
 from nearkin.wording import counted, figure
 
-_USUAL_K = 10
+_FEWEST_K, _MOST_K, _ROWS_FOR_EACH = 10, 20, 2000  # In a large table, even odd rows have a few others nearby.
 _LOCAL = 0.75  # The neighbours' own part in what is usual.
 _CROWD = 20  # A row with this many copies is not odd, however far it lies from the rest.
 _ODD = 1.5  # Scores above this get a reason, and no lower one is flagged unasked.
@@ -124,7 +124,8 @@ class _Crowd:
         frame = frame[first] if len(first) < len(frame) else frame
         points, ones = space.encode(frame, threads), np.ones(len(first))
         self.setting, self.known = setting, Placed(frame, points)
-        self._k = max(1, min(_USUAL_K, len(first) // 3)) if k == "auto" else int(k)
+        usual = min(max(_FEWEST_K, len(first) // _ROWS_FOR_EACH), _MOST_K)
+        self._k = max(1, min(usual, len(first) // 3)) if k == "auto" else int(k)
         if k != "auto" and self._k >= len(first):
             raise NearkinError(
                 f"k is {k}, but {setting.request.table.name} has only {counted(len(first), 'distinct row')}."
