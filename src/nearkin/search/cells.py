@@ -15,13 +15,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.checks import Asked, Deferred, check_deferred
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
-from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
-from nearkin.search.shortlist import Shortlist, room_for, settle
+from nearkin.search.scan import QUERY_BITS, Coded, Scratch, list_visits, scan_cells
+from nearkin.search.shortlist import EVERY, Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
@@ -39,6 +40,7 @@ class _Filter(NamedTuple):
     coded: Coded
     asked: Asked
     scratch: Scratch
+    deferred: Deferred
 
 
 class Cells:
@@ -54,18 +56,20 @@ class Cells:
                 leads = [np.concatenate(in_threads(lambda run: plan.sketch.lead(points, rows[run]), runs, threads))]
                 self._partition = partition(leads.pop(), plan.size, threads)  # Popped, so as to be freed at once.
                 rows = rows[self._partition.order]
-            self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads)
+            self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads, plan.formless)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
         self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
         self._sample = Once(Cells._sampled)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
-    def _code(self, rows: Array, sketch: Sketch, code_bytes: int, runs: list[slice], threads: int) -> Coded:
+    def _code(
+        self, rows: Array, sketch: Sketch, code_bytes: int, runs: list[slice], threads: int, alike: bool
+    ) -> Coded:
         tile, size, row_bytes = tile_for(norm_of(self._metric), code_bytes), self._size, sketch.width * code_bytes
         coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components))
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
-        frames, bias_bytes = np.empty((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
+        frames, bias_bytes = np.zeros((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
         shape = cells * size // tile.panel, -1, tile.panel
         code_panels, bias_panels = codes.view(lane).reshape(shape), biases.view(lane).reshape(shape)
@@ -74,10 +78,22 @@ class Cells:
             own = (panels[run.start // tile.panel :] for panels in (code_panels, bias_panels))
             encode(coding, sketch.source(self._points, rows[run]), size, frames[run.start // size :], *own)
 
+        if alike:
+            encode(
+                coding,
+                sketch.source(self._points, rows[:: -(-len(rows) // 64)]),
+                size,
+                frames,
+                code_panels,
+                bias_panels,
+            )
+            frames[1:] = frames[0]
         in_threads(code, runs, threads)
+        if alike:
+            frames[:, sketch.width :] = frames[:, sketch.width :].max(axis=0)
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
         sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, few))
-        return Coded(coding, rows, size, frames, codes, biases, bias_bytes, *sweeps)
+        return Coded(coding, rows, size, frames, alike, codes, biases, bias_bytes, *sweeps)
 
     @property
     def homes(self) -> Callable[[Points], Array] | None:
@@ -118,7 +134,8 @@ class Cells:
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
         asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
-        usual = _Filter(self._coded, asked, Scratch.of(self._coded))
+        room = 0 if shortlist.k == EVERY else len(which) * (200 + 4 * shortlist.k)
+        usual = _Filter(self._coded, asked, Scratch.of(self._coded, len(leads)), Deferred.empty(room))
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off, hopeless = [], False
@@ -131,6 +148,7 @@ class Cells:
             if sum(some.size for some in put_off) > 2**21:
                 self._refine(usual, put_off, queries, shortlist)
         self._refine(usual, put_off, queries, shortlist)
+        check_deferred(self._metric, self._matrix, self._points.squares, asked, usual.deferred, shortlist)
 
     def _rounds(self, asked: Asked, leads: Array, which: Array, shortlist: Shortlist) -> Iterator[Array]:
         """The visits of each round, in order of cell. Each is listed under the limits that the last has left."""
@@ -170,11 +188,11 @@ class Cells:
         columns = Columns.of_width(width)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
             rows = self._coded.rows[cell * self._size :][: self._size]
-            coded = self._code(rows, columns, 2, [slice(0, len(rows))], 1)
+            coded = self._code(rows, columns, 2, [slice(0, len(rows))], 1, False)
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                fine = _Filter(coded, asked, Scratch.of(coded))
+                fine = _Filter(coded, asked, Scratch.of(coded, QUERIES), Deferred.empty(0))
             self._scan(fine._replace(coded=coded), visits[start:stop] - (cell << QUERY_BITS), _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:

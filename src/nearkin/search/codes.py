@@ -159,7 +159,7 @@ def _choose_frame(coding: Coding, samples: Pointer, frame: Pointer) -> None:
 
 
 def encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array) -> None:
-    """Give each run of `size` rows a frame, and write their codes and biases, each as (panel, lane, row)."""
+    """Give each run of `size` rows a frame, if it has none, and write its codes and biases, as (panel, lane, row)."""
     points, lanes = np.empty((_SAMPLES, coding.columns)), np.empty(codes.shape[1], codes.dtype)
     spare = np.zeros(coding.columns), points, lanes, lanes.view(np.uint8), np.empty(coding.segments, np.int64)
     _encode(coding, source, size, frames, codes, biases, spare)
@@ -171,9 +171,11 @@ def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Arr
     for cell in range((len(source.rows) + size - 1) // size):
         start, frame, point = cell * size, at(frames, cell * frames.shape[1]), at(points, 0)
         count = size if start + size < len(source.rows) else len(source.rows) - start
-        for sample in range(_SAMPLES):
-            gather_row(source, start + sample * count // _SAMPLES, origin, 1.0, np.inf, at(points, sample * columns))
-        _choose_frame(coding, point, frame)
+        if not frame[columns + PER_STEP]:
+            for sample in range(_SAMPLES):
+                row = start + sample * count // _SAMPLES
+                gather_row(source, row, origin, 1.0, np.inf, at(points, sample * columns))
+            _choose_frame(coding, point, frame)
         per_step, worst, radius, clipped = frame[columns + PER_STEP], 0.0, 0.0, 0.0
         factor, offset = (-per_step, 0.0) if coding.norm == EUCLIDEAN else (per_step, coding.offset)
         for row in range(start, start + count):
@@ -210,18 +212,28 @@ def take_aim(
     if coding.norm == MANHATTAN and length < np.inf:
         shift = smaller(frame[columns + CLIPPED] - (length * (1 - slack) - total - error), 0.0)
     aim[PULL], aim[SHIFT], aim[ERRORS] = pull, shift, error + frame[columns + ERROR]
-    return score_limit(coding, frame, aim, reach)
+    return score_limit(coding, frame, aim, reach, aim[ERRORS])
 
 
 @inline
-def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float) -> Any:
+def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float, errors: float) -> Any:
     """The highest score that a row within reach can have; negative if there can be no such row."""
     steps = reach * frame[coding.columns + PER_STEP] * (1 + 2.0**-48)
     if coding.norm != EUCLIDEAN:
-        return smaller(larger(steps + aim[SHIFT] + aim[ERRORS], -1.0), coding.top_score)
+        return smaller(larger(steps + aim[SHIFT] + errors, -1.0), coding.top_score)
     square = (steps * steps + aim[SHIFT]) / aim[PULL]
     if square < 0:
         return -1.0
-    steps = root(square) + aim[ERRORS]
+    steps = root(square) + errors
     # Rounding two halves up adds at most 1 to each segment's score.
     return smaller((steps * steps / 2 + 1.001 * coding.segments) / (1 << coding.shift), coding.top_score)
+
+
+@inline
+def least_reach(coding: Coding, frame: Pointer, aim: Pointer, score: float) -> Any:
+    """The inverse of `score_limit`, at a score lower by one, which is far more than either loses to rounding."""
+    if coding.norm != EUCLIDEAN:
+        return (score - 1 - aim[SHIFT] - aim[ERRORS]) * (1 - 2.0**-40) / frame[coding.columns + PER_STEP]
+    steps = root(2 * larger((score - 1) * (1 << coding.shift) - 1.001 * coding.segments, 0.0)) - aim[ERRORS]
+    square = steps * steps * aim[PULL] - aim[SHIFT] if steps > 0 else 0.0
+    return root(larger(square, 0.0)) * (1 - 2.0**-40) / frame[coding.columns + PER_STEP]

@@ -23,6 +23,7 @@ class Plan(NamedTuple):
     sketch: Sketch
     size: int
     code_bytes: int = 1
+    formless: bool = False  # Whether cells differ so little that one frame suits them all.
 
 
 def sweep_cost(width: int, code_bytes: int) -> float:
@@ -62,6 +63,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
         probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
         visited = probe.visited(probed[:, columns.leading[:2]])
+        formless = probe.directions() > min(width / 2, 128)
         costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, finest)}
         if project:
             basis = _principal(sample[len(probed) :], most, threads)
@@ -69,7 +71,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
             if cost < min(costs.values()):
                 mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
                 return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, share))
-    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__))
+    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
 
 
 def _size(count: int, width: int, visited: float) -> int:
@@ -111,6 +113,12 @@ class _Probe:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(_squared(self.sample[:_PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
         return float(visited * sweep_cost(kept, code_bytes) + 3 * passed * self._checking)
+
+    def directions(self) -> float:
+        """Noise of how many columns would have rows as nearly at right angles as these are."""
+        centred = self.sample[:256] - self.sample[:256].mean(axis=0)
+        units = centred / (np.sqrt(_squared(centred)) + 1e-10).astype(np.float32)[:, None]
+        return float(1 / (np.mean((units[:32] @ units[32:].T) ** 2) + 1e-10))
 
     def visited(self, two_columns: Array) -> float:
         """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""

@@ -1,12 +1,13 @@
 """The kernels that search cells: list the cells that queries must visit, then sweep each and check what passes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
-from nearkin.search.codes import AIM_SIZE, Coding, score_limit, take_aim
-from nearkin.search.exact import Array, Rows, byte_distance, distance_to, reach_of, total_within
+from nearkin.search.checks import Asked, Deferred, defer, fetch, measure, reach_for
+from nearkin.search.codes import AIM_SIZE, ERRORS, PULL, Coding, least_reach, score_limit, take_aim
+from nearkin.search.exact import Array, Rows, total_within
 from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, tighten
 from nearkin.search.simd import (
     INT32,
@@ -20,6 +21,7 @@ from nearkin.search.simd import (
     prefetch,
     scratch_floats,
     scratch_ints,
+    smaller,
 )
 from nearkin.search.sweep import sweep
 from nearkin.search.tile import FEW_QUERIES, QUERIES
@@ -35,6 +37,7 @@ class Coded(NamedTuple):
     rows: Array
     size: int  # Rows in a cell.
     frames: Array
+    alike: bool  # Whether all cells have one frame, so that a query need take aim only once.
     codes: Array
     biases: Array  # As bytes, since their width is the tile's.
     bias_bytes: int  # For each row.
@@ -42,23 +45,11 @@ class Coded(NamedTuple):
     sweep_few: int
 
 
-class Asked(NamedTuple):
-    """A chunk of queries."""
-
-    vectors: Array
-    squares: Array
-    bytes: Array  # The vectors again, if `byte_distance` can take them.
-    sketches: Array
-    gain: float
-    margins: Array
-
-
 class Scratch(NamedTuple):
-    """Each has a row for each query in a tile."""
-
-    codes: Array
-    words: Array
+    codes: Array  # These three have a place for each seat in the tile; or, if frames are alike, for each query.
     terms: Array
+    aims: Array
+    words: Array  # The rest have a row for each seat.
     scores: Array
     masks: Array
     chosen: Array  # Except this: the rows to list next.
@@ -66,18 +57,14 @@ class Scratch(NamedTuple):
     listed_rows: Array
 
     @classmethod
-    def of(cls, coded: Coded) -> "Scratch":
+    def of(cls, coded: Coded, queries: int) -> "Scratch":
         size, row_bytes = coded.size, coded.coding.columns * coded.coding.code_bytes
-        codes, words = np.zeros((QUERIES, row_bytes), np.uint8), np.empty((QUERIES, 4 * row_bytes), np.uint8)
+        places, listed = queries if coded.alike else QUERIES, (QUERIES, size + LANES)
+        codes, terms = np.zeros((places, row_bytes), np.uint8), np.zeros((places, coded.coding.segments), np.int64)
+        aims, words = np.zeros((places, AIM_SIZE)), np.empty((QUERIES, 4 * row_bytes), np.uint8)
         scores, masks = np.zeros((QUERIES, size), np.int32), np.zeros((QUERIES, size // 64), np.int64)
-        terms, listed = np.zeros((QUERIES, coded.coding.segments), np.int64), (QUERIES, size + LANES)
-        return cls(codes, words, terms, scores, masks, masks[0].copy(), np.empty(listed), np.empty(listed, np.int64))
-
-
-@inline
-def _reach(metric: int, asked: Asked, query: int, shortlist: Shortlist) -> Any:
-    reach = reach_of(metric, at(shortlist.limits, query)[0], asked.vectors.shape[1])
-    return reach * asked.gain + at(asked.margins, query)[0]
+        chosen = masks[0].copy()
+        return cls(codes, terms, aims, words, scores, masks, chosen, np.empty(listed), np.empty(listed, np.int64))
 
 
 @entry
@@ -97,7 +84,7 @@ def list_visits(
     for home in homes:
         query = home & _QUERY_MASK
         lead, walk = at(leads, query * leads.shape[1]), at(walks, query * walks.shape[1])
-        limit = total_within(metric, _reach(metric, asked, query, shortlist))
+        limit = total_within(metric, reach_for(metric, asked, query, shortlist))
         if not batch:
             begin_walk(boxes, metric, lead, walk, home >> QUERY_BITS)
         for _ in range(batch):
@@ -142,13 +129,7 @@ def _list_chosen(
         at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
         prefetch(squares, rows[place] if len(squares) else 0)
         if count < 4:
-            _fetch(matrix, rows[place])
-
-
-@inline
-def _fetch(matrix: Rows, row: int) -> None:
-    for line in range(0, matrix.row_bytes + 63 if matrix.row_bytes < 1024 else 1024, 64):
-        prefetch(matrix.data, row * matrix.row_bytes + line)
+            fetch(matrix, rows[place])
 
 
 @entry
@@ -159,6 +140,7 @@ def scan_cells(
     coded: Coded,
     asked: Asked,
     scratch: Scratch,
+    deferred: Deferred,
     visits: Array,
     blunt: int,
     put_off: Array,
@@ -169,23 +151,28 @@ def scan_cells(
     A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`.
     """
     coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
-    seats, limits, counts = scratch_ints(), scratch_ints(), scratch_ints()
-    aims, cutoffs = scratch_floats(), scratch_floats()
+    seats, places, limits = scratch_ints(), scratch_ints(), scratch_ints()
+    counts, cutoffs = scratch_ints(), scratch_floats()
     while visit < len(visits):
         cell, seated = visits[visit] >> QUERY_BITS, 0
         frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
         count = size if (cell + 1) * size < len(coded.rows) else len(coded.rows) - cell * size
         while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
-            query, aim = visits[visit] & _QUERY_MASK, at(aims, seated * AIM_SIZE)
-            reach, codes = _reach(metric, asked, query, shortlist), at(scratch.codes, seated * row_bytes)
-            sketch, terms = at(asked.sketches, query * coding.columns), at(scratch.terms, seated * coding.segments)
-            limit = take_aim(coding, sketch, frame, reach, codes, terms, aim)
+            query = visits[visit] & _QUERY_MASK
+            places[seated] = place = query if coded.alike else seated
+            reach, aim = reach_for(metric, asked, query, shortlist), at(scratch.aims, place * AIM_SIZE)
+            if coded.alike and aim[PULL]:
+                limit = score_limit(coding, frame, aim, reach, aim[ERRORS])
+            else:
+                codes, terms = at(scratch.codes, place * row_bytes), at(scratch.terms, place * coding.segments)
+                limit = take_aim(coding, at(asked.sketches, query * coding.columns), frame, reach, codes, terms, aim)
             if limit == coding.top_score and count > blunt and reach < np.inf:
                 put_off[visit], limit = count, -1.0
             seats[seated], limits[seated] = visit, int(limit)
             visit, seated = visit + 1, seated + (limit >= 0)
         for seat in range(QUERIES):
             limits[seat] *= seat < seated
+            places[seat] *= seat < seated
         if not seated:
             continue
         words = sweep(
@@ -197,9 +184,10 @@ def scan_cells(
             coding.segment * coding.code_bytes,
             coding.shift,
             scratch.codes,
-            scratch.words,
             scratch.terms,
+            places,
             limits,
+            scratch.words,
             scratch.scores,
             scratch.masks,
             size,
@@ -225,25 +213,26 @@ def scan_cells(
                 scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
                 if counts[seat] - 6 > k:
                     arrange(scores, passed, counts[seat], k - 1, k)
+                aim, likely = at(scratch.aims, places[seat] * AIM_SIZE), np.inf
+                stands = again or cutoffs[seat] == np.inf  # The first of two goes may be undone.
+                if stands and 0 < counts[seat] <= len(deferred.rows) - deferred.filled[0]:
+                    likely = score_limit(coding, frame, aim, reach_for(metric, asked, query, shortlist), 0.0)
                 for place in range(counts[seat]):
-                    if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
-                        _fetch(matrix, passed[place + 4])
-                    if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
+                    if place + 4 < counts[seat] and scores[place + 4] <= smaller(likely, float(limits[seat])):
+                        fetch(matrix, passed[place + 4])
+                    score, row = scores[place], passed[place]
+                    if score > limits[seat] or not allows(shortlist, row):
                         continue
-                    row = passed[place]
-                    offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
+                    if score > likely:
+                        defer(deferred, deferred.filled[0], least_reach(coding, frame, aim, score), query, row)
+                        deferred.filled[0] += 1
+                        continue
+                    offer(shortlist, query, measure(metric, matrix, squares, row, asked, query), row)
                     if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
-                        reach = _reach(metric, asked, query, shortlist)
-                        limits[seat] = int(score_limit(coding, frame, at(aims, seat * AIM_SIZE), reach))
+                        reach = reach_for(metric, asked, query, shortlist)
+                        limits[seat] = int(score_limit(coding, frame, aim, reach, aim[ERRORS]))
+                        likely = score_limit(coding, frame, aim, reach, 0.0) if likely < np.inf else likely
         while words:
             for seat in range(QUERIES):
                 at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
             words &= words - 1
-
-
-@inline
-def _measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, query: int) -> Any:
-    if len(asked.bytes):
-        return byte_distance(metric, matrix, row, at(asked.bytes, query * matrix.width))
-    square = asked.squares[query] if len(squares) else 0.0
-    return distance_to(metric, matrix, squares, row, at(asked.vectors, query * matrix.width), square)

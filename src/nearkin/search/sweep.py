@@ -21,12 +21,13 @@ _ARGUMENTS = {
     "row_bytes": I64,
     "segment_bytes": I64,
     "shift": I64,
-    "queries": _BYTES,  # (query, byte)
-    "words": _BYTES,  # Scratch space, four times as large.
-    "terms": _BYTES,  # (query, segment), as int64.
-    "limits": _BYTES,  # An int64 for each query.
-    "scores": _BYTES,  # (query, row), as 32 bits.
-    "masks": _BYTES,  # (query, row), as one bit.
+    "queries": _BYTES,  # (place, byte)
+    "terms": _BYTES,  # (place, segment), as int64.
+    "places": _BYTES,  # An int64 for each seat, as is its limit.
+    "limits": _BYTES,
+    "words": _BYTES,  # Scratch space: four times a row's bytes for each seat.
+    "scores": _BYTES,  # (seat, row), as 32 bits.
+    "masks": _BYTES,  # (seat, row), as one bit.
     "size": I64,  # The rows that those two have room for.
 }
 _SIGNATURE = ir.FunctionType(I64, list(_ARGUMENTS.values()))
@@ -76,9 +77,10 @@ class _Writer:
 
     def write(self) -> None:
         builder, found = self.builder, cgutils.alloca_once_value(self.builder, I64(0))
+        self.places = [self.load(I64, "places", (seat, 8)) for seat in range(self.seats)]
         self.make_words()
         self.limits = [self.each("limits", (seat, 8)) for seat in range(self.seats)]
-        self.terms = [] if self.segmented else [self.each("terms", (seat, 8)) for seat in range(self.seats)]
+        self.terms = [] if self.segmented else [self.each("terms", (place, 8)) for place in self.places]
         panels = builder.udiv(builder.add(self.given["count"], I64(self.tile.panel - 1)), I64(self.tile.panel))
         with cgutils.for_range(builder, panels) as panel:
             self.score(panel.index)
@@ -98,8 +100,8 @@ class _Writer:
         pattern = [start + byte for start in starts for _ in range(self.copies) for byte in lane]
         with cgutils.for_range(builder, builder.udiv(row_bytes, I64(8))) as eight:
             some = ir.VectorType(I64, self.seats)(None)
-            for seat in range(self.seats):
-                own = self.load(I64, "queries", (row_bytes, seat), (eight.index, 8))
+            for seat, place in enumerate(self.places):
+                own = self.load(I64, "queries", (builder.mul(place, row_bytes), 1), (eight.index, 8))
                 some = builder.insert_element(some, own, I32(seat))
             some = builder.bitcast(some, ir.VectorType(I8, 8 * self.seats))
             self.store(shuffle(builder, some, pattern), "words", (eight.index, len(pattern)))
@@ -129,7 +131,8 @@ class _Writer:
         builder, tile, size, row_bytes = self.builder, self.tile, self.vector_bytes, self.given["row_bytes"]
         biases = (builder.add(builder.mul(panel, segments), segment), size * tile.vectors)
         for seat, slots in enumerate(self.held):
-            term = self.each("terms", (segments, 8 * seat), (segment, 8)) if self.segmented else self.terms[seat]
+            own = builder.add(builder.mul(self.places[seat], segments), segment)
+            term = self.each("terms", (own, 8)) if self.segmented else self.terms[seat]
             for vector, slot in enumerate(slots):
                 first = builder.add(self.load(self.lanes, "biases", biases, (vector, size)), term)
                 builder.store(first if tile.norm == EUCLIDEAN else self.lanes(None), slot)
