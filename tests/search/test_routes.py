@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
-from nearkin.search import sparse
+from nearkin.search import cells, checks, plan, sparse, tree
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
@@ -262,3 +262,37 @@ def test_a_map_of_any_layout_gets_a_route(convert, monkeypatch, tmp_path, oracle
     oracle.assert_nearest(
         type(found)(*(values[:20] for values in found)), oracle.distances(rows[:20], rows, "euclidean")
     )
+
+
+@pytest.mark.parametrize(("shape", "dtype"), [("normal", "f4"), ("ties", "i2"), ("repeats", "f8"), ("wild row", "f8")])
+def test_a_tree_without_leaves(shape, dtype, monkeypatch, oracle):
+    monkeypatch.setattr(tree, "_SPARE_BYTES", -np.inf)
+    rows, queries = (values.astype(dtype) for values in oracle.make(shape, 5001, 15))
+    index, truth = oracle.routed("tree", rows), oracle.distances(queries, rows, "euclidean")
+    oracle.assert_nearest(index.search(queries, 7), truth)
+    for query in range(len(queries)):
+        oracle.assert_nearest(index.search(queries[query], 40), truth[query, None])
+    oracle.assert_within(index.within(queries, radius := np.sort(truth[0])[12]), truth, radius)
+
+
+@pytest.mark.parametrize("formless", [False, True])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+def test_deferred_rows_and_shared_frames_lose_no_row(metric, formless, monkeypatch, oracle):
+    deferred = []
+
+    def counting(*given):
+        deferred.append(given[4].filled[0])
+        checks.check_deferred(*given)
+
+    monkeypatch.setattr(cells, "check_deferred", counting)
+    monkeypatch.setattr(cells, "plan_for", lambda *given: plan.plan_for(*given)._replace(size=128, formless=formless))
+    for seed, shape in enumerate(oracle.shapes):
+        rows, queries = oracle.make(shape, 1500, 300 if seed % 4 == 0 else 30, seed)
+        found = oracle.routed("cells", rows, metric).search(queries, 9)
+        oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
+    assert sum(deferred) > 500
+
+
+@pytest.mark.parametrize(("shape", "formless"), [("normal", True), ("far clusters", False), ("heavy tails", False)])
+def test_only_formless_rows_share_a_frame(shape, formless, oracle):
+    assert oracle.routed("cells", oracle.make(shape, 3000, 64)[0])._parts[0].built._coded.alike == formless

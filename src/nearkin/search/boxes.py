@@ -49,16 +49,16 @@ def enclose(leaves: Rows, corners: Array) -> None:
 
 
 def nest(corners: Array) -> Boxes:
-    levels: list[Array] = []
-    while not levels or len(corners) > 1:
-        padded = np.empty((-(-len(corners) // LANES) * LANES, *corners.shape[1:]))
-        padded[: len(corners)], padded[len(corners) :] = corners, (np.inf, -np.inf)
-        eights = padded.reshape(-1, LANES, *corners.shape[1:])
-        levels.append(eights.transpose(0, 2, 3, 1))
-        corners = np.empty((len(eights), *corners.shape[1:]))
-        across = np.ascontiguousarray(eights.transpose(3, 1, 0, 2))
-        corners[..., 0], corners[..., 1] = across[0].min(axis=0), across[1].max(axis=0)
-    return Boxes(np.ascontiguousarray(np.concatenate(levels)), np.cumsum([0, *map(len, levels[:-1])]))
+    groups = [-(-len(corners) // LANES)]
+    while groups[-1] > 1:
+        groups.append(-(-groups[-1] // LANES))
+    firsts, nested = np.cumsum([0, *groups[:-1]]), np.empty((sum(groups), *corners.shape[1:], LANES))
+    for level in np.split(nested, firsts[1:]):
+        level[-1] = [[np.inf], [-np.inf]]
+        for box in range(LANES):
+            level[: len(corners[box::LANES]), ..., box] = corners[box::LANES]
+        corners = np.stack([level[:, :, 0].min(axis=-1), level[:, :, 1].max(axis=-1)], axis=-1)
+    return Boxes(nested, firsts)
 
 
 @inline

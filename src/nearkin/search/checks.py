@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from nearkin.search.codes import Coding, least_reach
 from nearkin.search.exact import Array, Rows, byte_distance, distance_to, reach_of
-from nearkin.search.shortlist import Shortlist, offer, tighten
-from nearkin.search.simd import at, entry, inline, prefetch
+from nearkin.search.shortlist import Shortlist, allows, offer, tighten
+from nearkin.search.simd import Pointer, at, entry, inline, prefetch
 
 
 class Asked(NamedTuple):
@@ -32,7 +33,7 @@ class Deferred(NamedTuple):
 
     @classmethod
     def empty(cls, room: int) -> "Deferred":
-        return cls(np.empty(room), np.empty(room, np.int16), np.empty(room, np.int64), np.zeros(1, np.int64))
+        return cls(np.empty(room), np.empty(room, np.int64), np.empty(room, np.int64), np.zeros(1, np.int64))
 
 
 @inline
@@ -57,8 +58,33 @@ def measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, q
 
 
 @inline
-def defer(deferred: Deferred, place: int, reach: float, query: int, row: int) -> None:
+def _write(deferred: Deferred, place: int, reach: float, query: int, row: int) -> None:
     at(deferred.reaches, place)[0], at(deferred.queries, place)[0], at(deferred.rows, place)[0] = reach, query, row
+
+
+@inline
+def defer(
+    deferred: Deferred,
+    coding: Coding,
+    frame: Pointer,
+    aim: Pointer,
+    query: int,
+    likely: float,
+    scores: Pointer,
+    rows: Pointer,
+    count: int,
+) -> int:
+    """Take the rows with scores above `likely` off a list, if there is room for them, and give the number left."""
+    filled, left = deferred.filled[0], 0
+    if filled + count > len(deferred.rows):
+        return count
+    for place in range(count):
+        score, row = scores[place], rows[place]
+        scores[left], rows[left] = score, row
+        _write(deferred, filled, least_reach(coding, frame, aim, score), query, row)
+        filled, left = filled + (score > likely), left + (score <= likely)
+    deferred.filled[0] = filled
+    return left
 
 
 @entry
@@ -67,12 +93,12 @@ def check_deferred(
 ) -> None:
     (reaches, queries, rows, filled), count = deferred, 0
     for place in range(filled[0]):
-        reach, query = reaches[place], np.int64(queries[place])
-        defer(deferred, count, reach, query, rows[place])
-        count += reach <= reach_for(metric, asked, query, shortlist)
+        reach, query = reaches[place], queries[place]
+        _write(deferred, count, reach, query, rows[place])
+        count += (reach <= reach_for(metric, asked, query, shortlist)) & allows(shortlist, rows[count])
     for place in range(count):
         fetch(matrix, rows[place + 4 if place + 4 < count else place])
-        query, row = np.int64(queries[place]), rows[place]
+        query, row = queries[place], rows[place]
         offer(shortlist, query, measure(metric, matrix, squares, row, asked, query), row)
         tighten(shortlist, query, shortlist.k)
     filled[0] = 0

@@ -42,6 +42,7 @@ Array = NDArray[Any]
 # The first three double as norms: every metric here rises with one of them, between suitable points.
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, HAVERSINE, SQEUCLIDEAN = range(6)
 LANED_FROM = 16
+NO_SQUARES = np.empty(0)
 EARTH_DIAMETER = 2 * 6371.0088  # Kilometres; the mean.
 
 

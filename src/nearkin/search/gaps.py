@@ -53,7 +53,7 @@ class _Patch(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array, rows: Array) -> "_Patch":
-        leaves = by_column(matrix[rows])
+        leaves = by_column(matrix, rows)
         present = np.concatenate([~np.isnan(leaves), np.ones((len(leaves), 1, LEAF), bool)], axis=1)
         present[-1, :, (len(rows) - 1) % LEAF + 1 :] = False
         holders = np.packbits(present, axis=2, bitorder="little").view("<u4")[..., 0].astype(np.int64)

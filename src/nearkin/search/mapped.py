@@ -20,7 +20,7 @@ MOST_VALUES, MOST_ROWS = 2**27, 2**22  # In one part. Its route then takes up to
 class MappedPart(Part):
     @property
     def _rows(self) -> Array:
-        return _counting(self.count) if self._mask is None else np.flatnonzero(self._mask)
+        return _counting(self.count) if self._mask is None else self._fresh_rows()
 
     def _build(self, queries: int, k: int) -> Route:
         return spilled(super()._build(queries, k))

@@ -62,6 +62,9 @@ class Part:
 
     @property
     def _rows(self) -> Array:
+        return self._fresh_rows()
+
+    def _fresh_rows(self) -> Array:
         return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
     def only(self, mask: Array) -> "Part":
@@ -161,7 +164,7 @@ class Part:
 
         if self._climbs and not is_readable(self.points.matrix):
             self.points = self.points._replace(matrix=readable_on_disk(self.points.matrix))
-        rows = self._rows
+        rows = self._fresh_rows()
         if len(rows) < 2000 or not repeats_often(self.points.matrix, rows):
             return self._over(rows, queries, k)
         first, group = groups_among(self.points.matrix, rows)
@@ -180,6 +183,8 @@ class Part:
             tree = Tree(points, rows, code, self._threads)
             if points.matrix.shape[1] <= 4 or _prunes_well(tree, points, rows, queries):
                 return tree
+            del tree
+            rows.sort()
         from nearkin.search.cells import Cells
 
         return Cells(points, rows, code, self._threads, queries, min(k, 100))

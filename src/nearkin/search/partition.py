@@ -11,7 +11,7 @@ import numpy as np
 from nearkin.search.boxes import Boxes, enclose, nest
 from nearkin.search.exact import Array, Rows, rows_of
 from nearkin.search.leaves import by_column
-from nearkin.search.simd import at, entry, larger, magnitude, read_one, scratch_floats, scratch_ints, smaller
+from nearkin.search.simd import at, entry, larger, magnitude, prefetch, read_one, scratch_floats, scratch_ints, smaller
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
@@ -31,9 +31,15 @@ class Partition(NamedTuple):
         return homes
 
 
-def partition(matrix: Array, size: int, threads: int, leaves: Array | None = None) -> Partition:
-    """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given."""
-    count, width = matrix.shape
+def partition(
+    matrix: Array, size: int, threads: int, leaves: Array | None = None, rows: Array | None = None
+) -> Partition:
+    """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given.
+
+    With `rows`, split only those; that array becomes the order.
+    """
+    order = np.arange(len(matrix)) if rows is None else rows
+    count, width = len(order), matrix.shape[1]
     leaf_count = -(-count // size)
     span = size << (leaf_count - 1).bit_length()
     columns, thresholds = np.zeros(span // size, np.int64), np.full(span // size, np.inf)
@@ -51,7 +57,7 @@ def partition(matrix: Array, size: int, threads: int, leaves: Array | None = Non
         medians = values[half::span]
         thresholds[first + half // size :: span // size][: len(medians)] += medians
 
-    order, whole_matrix, row_mask = np.arange(count), rows_of(matrix), (1 << count.bit_length()) - 1
+    whole_matrix, row_mask = rows_of(matrix), (1 << len(matrix).bit_length()) - 1
     while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
         runs = slices(count, span)
         in_threads(lambda run: halve(whole_matrix, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
@@ -60,13 +66,13 @@ def partition(matrix: Array, size: int, threads: int, leaves: Array | None = Non
     def finish(run: slice) -> None:
         numbers = order[run] & row_mask
         local, keys, first = pick(matrix, numbers), np.arange(len(numbers)), run.start // size
-        rows = rows_of(local)
+        own_rows = rows_of(local)
         for level in range((span // size).bit_length() - 1):
-            halve(rows, keys, first, span >> level, span - 1)
+            halve(own_rows, keys, first, span >> level, span - 1)
         keys &= span - 1
         order[run] = numbers.take(keys)
         own = slice(first, -(-run.stop // size))
-        own_leaves = by_column(local.take(keys, axis=0), size, None if leaves is None else leaves[own])
+        own_leaves = by_column(local, keys, size, None if leaves is None else leaves[own])
         enclose(rows_of(own_leaves), corners[own])
 
     in_threads(finish, slices(count, span), threads)
@@ -100,9 +106,11 @@ def _make_keys(
                 widest, column, centre = spread, candidate, larger(smaller(a, b), smaller(larger(a, b), c))
         split = (start + span // 2) // size
         columns[split], thresholds[split] = column, centre
-        run, run_values = at(keys, start), at(values, start)
+        run, run_values, offset = at(keys, start), at(values, start), column * rows.row_bytes // rows.width
         for place in range(count):
             row = run[place] & mask
+            if span > _LOCAL and place + 32 < count:
+                prefetch(rows.data, (run[place + 32] & mask) * rows.row_bytes + offset)
             # The tiny addition keeps keys clear of denormals, which some processor modes would flush, row and all.
             run_values[place] = read_one(rows.data, rows.kind, row * rows.width + column) - centre + 1e-290
             run[place] = run[place] & ~mask | row

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.exact import COSINE, LANED_FROM, Array, Rows, distance_to, from_total, rows_of, total_limit
-from nearkin.search.leaves import LEAF, measure_leaf
+from nearkin.search.leaves import LEAF, lay_out, measure_leaf, unit_scale
 from nearkin.search.metrics import Metric
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, tighten
-from nearkin.search.simd import FLOAT64, at, entry, inline, larger, lowest_bit, read_one, root, smaller
+from nearkin.search.simd import FLOAT64, at, entry, larger, lowest_bit, smaller
 from nearkin.search.vectors import dense, is_readable, pick, slices
 
 
@@ -57,24 +57,9 @@ class Plain:
             if not is_readable(matrix):
                 points = Points(dense(pick(matrix, numbers)), squares[numbers] if len(squares) else squares)
                 places = np.arange(len(numbers))
-            lay_out(block := Block.of(points, places, numbers, count))
+            block = Block.of(points, places, numbers, count)
+            lay_out(block.rows, block.squares, places, block.leaves)
             compare(self._metric, block, *queries, shortlist)
-
-
-@inline
-def _scale(squares: Array, place: int) -> float:
-    return 1 / root(squares[place]) if len(squares) and squares[place] else 1.0
-
-
-@entry
-def lay_out(block: Block) -> None:
-    """Fill the leaves as `by_column` would, but at unit length under cosine, and with no call of NumPy."""
-    rows, squares, places, _, leaves, _ = block
-    for place in range(len(leaves) * LEAF):
-        row = places[place if place < len(places) else -1]
-        scale, target = _scale(squares, row), at(leaves, (place & -LEAF) * rows.width + (place & LEAF - 1))
-        for column in range(rows.width):
-            target[column * LEAF] = read_one(rows.data, rows.kind, row * rows.width + column) * scale
 
 
 @entry
@@ -88,7 +73,7 @@ def compare(metric: int, block: Block, queries: Array, query_squares: Array, sho
     totals, scaled = at(spare, 0), at(spare, count + 64)
     summed_in_order = len(leaves) > 0 and width < LANED_FROM and metric != COSINE
     for query in range(len(queries)):
-        square, scale = query_squares[query] if len(query_squares) else 0.0, _scale(query_squares, query)
+        square, scale = query_squares[query] if len(query_squares) else 0.0, unit_scale(query_squares, query)
         for column in range(width):
             scaled[column] = at(queries, query * width)[column] * scale
         for leaf in range(len(leaves)):

@@ -5,14 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from nearkin.search.exact import COSINE, HAVERSINE, Array, rows_of, square_rows
+from nearkin.search.exact import COSINE, HAVERSINE, NO_SQUARES, Array, rows_of, square_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.shortlist import Shortlist
 from nearkin.search.sphere import place_on_sphere
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, windows
 from nearkin.threads import in_threads
-
-_NO_SQUARES = np.empty(0)
 
 
 class Points(NamedTuple):
@@ -22,7 +20,7 @@ class Points(NamedTuple):
     def scales(self, rows: Array | slice = slice(None)) -> Array:
         """What takes rows to unit length, under cosine. A zero vector stays at the origin."""
         if not len(self.squares):
-            return _NO_SQUARES
+            return NO_SQUARES
         lengths = np.sqrt(self.squares[rows])
         return np.asarray(np.divide(1, lengths, out=np.zeros(len(lengths)), where=lengths > 0))
 
@@ -47,9 +45,9 @@ def points_of(matrix: Matrix, metric: Metric, threads: int = 1) -> Points:
         in_threads(
             lambda run: place_on_sphere(np.array(dense(matrix[run])), places[run]), windows(matrix, 2**16), threads
         )
-        return Points(places, _NO_SQUARES)
+        return Points(places, NO_SQUARES)
     if metric.code != COSINE:
-        return Points(matrix, _NO_SQUARES)
+        return Points(matrix, NO_SQUARES)
     if is_sparse(matrix):
         from nearkin.search.sparse import squares_of
 

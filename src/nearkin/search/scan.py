@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
 from nearkin.search.checks import Asked, Deferred, defer, fetch, measure, reach_for
-from nearkin.search.codes import AIM_SIZE, ERRORS, PULL, Coding, least_reach, score_limit, take_aim
+from nearkin.search.codes import AIM_SIZE, ERRORS, PULL, Coding, score_limit, take_aim
 from nearkin.search.exact import Array, Rows, total_within
 from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, tighten
 from nearkin.search.simd import (
@@ -21,7 +21,6 @@ from nearkin.search.simd import (
     prefetch,
     scratch_floats,
     scratch_ints,
-    smaller,
 )
 from nearkin.search.sweep import sweep
 from nearkin.search.tile import FEW_QUERIES, QUERIES
@@ -116,20 +115,21 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
 
 
 @inline
-def _list_chosen(
-    scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array
-) -> None:
-    """List the scores and numbers of the rows just chosen, and start fetching the first few."""
-    size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
-    scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
+def _lists(scratch: Scratch, seat: int) -> tuple[Pointer, Pointer]:
+    start = seat * scratch.listed_rows.shape[1]
+    return at(scratch.listed_scores, start), at(scratch.listed_rows, start)
+
+
+@inline
+def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int) -> None:
+    """List the scores and numbers of the rows just chosen."""
+    masks, scores = at(scratch.chosen, 0), at(scratch.scores, seat * scratch.scores.shape[1])
+    listed_scores, listed_rows = _lists(scratch, seat)
     for count in range(chosen):
         word = lowest_bit(words)
         place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
         masks[word], words = mask, words & words - (mask == 0)
-        at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
-        prefetch(squares, rows[place] if len(squares) else 0)
-        if count < 4:
-            fetch(matrix, rows[place])
+        listed_scores[count], listed_rows[count] = scores[place], rows[place]
 
 
 @entry
@@ -207,31 +207,32 @@ def scan_cells(
                     put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
                     if again:  # The first go's rows will be offered again. The limit that they set still holds.
                         shortlist.counts[query] = 0
-                _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
+                if counts[seat]:
+                    _list_chosen(scratch, seat, rows, filled, counts[seat])
+                    (scores, passed), aim = _lists(scratch, seat), at(scratch.aims, places[seat] * AIM_SIZE)
+                    likely = score_limit(coding, frame, aim, reach_for(metric, asked, query, shortlist), 0.0)
+                    counts[seat] = defer(deferred, coding, frame, aim, query, likely, scores, passed, counts[seat])
+                    for place in range(counts[seat]):
+                        prefetch(squares, passed[place] if len(squares) else 0)
+                        if place < 4:
+                            fetch(matrix, passed[place])
             for seat in range(seated):
-                query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
-                scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
+                query, (scores, passed) = visits[seats[seat]] & _QUERY_MASK, _lists(scratch, seat)
                 if counts[seat] - 6 > k:
                     arrange(scores, passed, counts[seat], k - 1, k)
-                aim, likely = at(scratch.aims, places[seat] * AIM_SIZE), np.inf
-                stands = again or cutoffs[seat] == np.inf  # The first of two goes may be undone.
-                if stands and 0 < counts[seat] <= len(deferred.rows) - deferred.filled[0]:
-                    likely = score_limit(coding, frame, aim, reach_for(metric, asked, query, shortlist), 0.0)
                 for place in range(counts[seat]):
-                    if place + 4 < counts[seat] and scores[place + 4] <= smaller(likely, float(limits[seat])):
+                    if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
                         fetch(matrix, passed[place + 4])
-                    score, row = scores[place], passed[place]
-                    if score > limits[seat] or not allows(shortlist, row):
+                    if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
                         continue
-                    if score > likely:
-                        defer(deferred, deferred.filled[0], least_reach(coding, frame, aim, score), query, row)
-                        deferred.filled[0] += 1
-                        continue
+                    row = passed[place]
                     offer(shortlist, query, measure(metric, matrix, squares, row, asked, query), row)
                     if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
-                        reach = reach_for(metric, asked, query, shortlist)
+                        aim, reach = (
+                            at(scratch.aims, places[seat] * AIM_SIZE),
+                            reach_for(metric, asked, query, shortlist),
+                        )
                         limits[seat] = int(score_limit(coding, frame, aim, reach, aim[ERRORS]))
-                        likely = score_limit(coding, frame, aim, reach, 0.0) if likely < np.inf else likely
         while words:
             for seat in range(QUERIES):
                 at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0

@@ -11,12 +11,12 @@ from numba import types
 
 from nearkin.search.boxes import Boxes
 from nearkin.search.exact import Array, Rows
-from nearkin.search.leaves import LEAF
+from nearkin.search.leaves import LEAF, lay_out
 from nearkin.search.partition import descend
-from nearkin.search.plain import Block, compare, lay_out
+from nearkin.search.plain import Block, compare
 from nearkin.search.shortlist import Shortlist, room_for, settle
-from nearkin.search.simd import FLOAT32, at, entry, inline, magnitude, root, stack_array
-from nearkin.search.tree import search_tree
+from nearkin.search.simd import at, entry, inline, magnitude, root, stack_array
+from nearkin.search.tree import Recent, search_tree
 from nearkin.search.vectors import LARGEST
 
 _ROOM = 512
@@ -44,7 +44,7 @@ def plainly(metric: int, block: Block, queries: Array, squares: Array, distances
     shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
     if not _are_fit(queries):
         return False
-    lay_out(block)
+    lay_out(block.rows, block.squares, block.places, block.leaves)
     for query in range(len(queries)):
         compare(metric, block, queries[query : query + 1], squares[query:], _emptied(shortlist, query, starts))
         settle(shortlist, starts[:0], starts, distances, found)
@@ -58,6 +58,9 @@ def by_tree(
     firsts: Array,
     data: Array,
     kind: int,
+    width: int,
+    row_bytes: int,
+    has_leaves: bool,
     rows: Array,
     columns: Array,
     thresholds: Array,
@@ -69,11 +72,13 @@ def by_tree(
     shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
     if not _are_fit(queries):
         return False
-    leaves = Rows(data, kind, LEAF, LEAF * (4 if kind == FLOAT32 else 8))
+    boxes, source, room = Boxes(corners, firsts), Rows(data, kind, width, row_bytes), 0 if has_leaves else 1
+    recent = Recent(_floats(room, queries.shape[1], LEAF), _ints(room))
+    recent.numbers[:] = -1
     for query in range(len(queries)):
         for column in range(queries.shape[1]):
             point[0, column] = queries[query, column]
         descend(columns, thresholds, point, home)
-        search_tree(metric, Boxes(corners, firsts), leaves, rows, point, home, _emptied(shortlist, query, starts))
+        search_tree(metric, boxes, source, recent, rows, point, home, _emptied(shortlist, query, starts))
         settle(shortlist, starts[:0], starts, distances, found)
     return True

@@ -1,61 +1,109 @@
 """The k-d tree, for narrow data. Its leaves are measured exactly, so nothing needs a second look."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
 from nearkin.search.exact import Array, Rows, from_total, rounding, rows_of, total_limit
-from nearkin.search.leaves import LEAF, measure_leaf, passing
+from nearkin.search.leaves import LEAF, lay_out, measure_leaf, passing, room_for_leaves
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, cutoff, fetch_ahead, offer, tighten
-from nearkin.search.simd import FLOAT32, FLOAT64, at, entry, lowest_bit, scratch_floats
-from nearkin.search.vectors import pick
+from nearkin.search.simd import (
+    FLOAT32,
+    FLOAT64,
+    Pointer,
+    as_words,
+    at,
+    entry,
+    inline,
+    lowest_bit,
+    prefetch,
+    scratch_floats,
+)
+from nearkin.search.vectors import is_mapped
+
+_SPARE_BYTES = 150e6  # What a tree with leaves may take, beyond half the size of the rows.
+
+
+class Recent(NamedTuple):
+    """The leaves last laid out, for a tree that keeps none. Each has one place that it can take."""
+
+    leaves: Array
+    numbers: Array
 
 
 class Tree:
-    """For fewer than 16 columns, which the exact function adds from left to right, as a leaf does."""
+    """For fewer than 16 columns, which the exact function adds from left to right, as a leaf does.
+
+    Leaves are a second copy of the rows. A very large tree keeps none, and lays each out when it is reached.
+    """
 
     chunk = 2048
     effort = 2000.0
 
     def __init__(self, points: Points, rows: Array, metric: int, threads: int) -> None:
-        everything = len(rows) == len(points.matrix)
-        matrix = points.matrix if everything else pick(points.matrix, rows)
-        leaves = np.empty((-(-len(rows) // LEAF), matrix.shape[1], LEAF), np.result_type(matrix, np.float32))
-        self._partition = partition(matrix, LEAF, threads, leaves)
-        self._rows = self._partition.order if everything else rows[self._partition.order]
-        self._leaves, self._metric = rows_of(leaves), metric
+        """It takes over `rows`, and reorders them."""
+        matrix, self._metric = points.matrix, metric
+        leaves = room_for_leaves(matrix, -(-len(rows) // LEAF))
+        size = leaves.nbytes + len(rows) * (9 + matrix.shape[1])  # With the order and the boxes.
+        self._has_leaves = size < matrix.nbytes / 2 + _SPARE_BYTES or is_mapped(matrix)
+        self._partition = partition(matrix, LEAF, threads, leaves if self._has_leaves else None, rows)
+        self._source = rows_of(leaves if self._has_leaves else matrix)
 
     def homes(self, queries: Points) -> Array:
         return self._partition.homes(queries.matrix)
 
     def fill(self, queries: Points, shortlist: Shortlist) -> int:
         """Gives the number of leaves that it measured."""
-        boxes, homes = self._partition.boxes, self.homes(queries)
-        return search_tree(self._metric, boxes, self._leaves, self._rows, queries.matrix, homes, shortlist)
+        (rows, _, _, boxes), (count, width) = self._partition, queries.matrix.shape
+        room = 0 if self._has_leaves else 1 << count.bit_length()
+        recent = Recent(np.empty((room, width, LEAF)), np.full(room, -1))
+        homes = self.homes(queries)
+        return search_tree(self._metric, boxes, self._source, recent, rows, queries.matrix, homes, shortlist)
 
     @property
     def taken_apart(self) -> tuple[Any, ...]:
         """As plain arrays and numbers, which are the quickest to pass to a kernel."""
-        _, columns, thresholds, boxes = self._partition
-        return self._metric, *boxes, self._leaves.data, self._leaves.kind, self._rows, columns, thresholds
+        rows, columns, thresholds, boxes = self._partition
+        return self._metric, *boxes, *self._source, self._has_leaves, rows, columns, thresholds
+
+
+@inline
+def _values_of(leaf: int, source: Rows, recent: Recent, rows: Array) -> Pointer:
+    if not len(recent.numbers):
+        return as_words(at(source.data, leaf * recent.leaves.shape[1] * source.row_bytes))
+    place, own = leaf & len(recent.numbers) - 1, rows[leaf * LEAF : (leaf + 1) * LEAF]
+    if recent.numbers[place] != leaf:
+        recent.numbers[place] = leaf
+        for row in own:
+            prefetch(source.data, row * source.row_bytes)
+        lay_out(source, recent.leaves[0, 0, :0], own, recent.leaves[place : place + 1])
+    return as_words(recent.leaves[place])
 
 
 @entry
 def search_tree(
-    metric: int, boxes: Boxes, leaves: Rows, rows: Array, queries: Array, homes: Array, shortlist: Shortlist
+    metric: int,
+    boxes: Boxes,
+    source: Rows,
+    recent: Recent,
+    rows: Array,
+    queries: Array,
+    homes: Array,
+    shortlist: Shortlist,
 ) -> int:
+    """`source` is the leaves; or the rows, if there is room for recent leaves."""
     width, walk, totals, measured = queries.shape[1], scratch_floats(), scratch_floats(), 0
-    kind = FLOAT32 if leaves.kind == FLOAT32 else FLOAT64  # Spares the compiler the other kinds.
+    kind = FLOAT32 if source.kind == FLOAT32 and not len(recent.numbers) else FLOAT64
     for query in range(len(queries)):
         point, leaf, nearest = at(queries, query * width), homes[query], at(shortlist.limits, query)
         fetch_ahead(shortlist, query)
         begin_walk(boxes, metric, point, walk, leaf)
         limit = total_limit(metric, nearest[0], width)
         while leaf >= 0:
-            measure_leaf(metric, at(leaves.data, leaf * width * leaves.row_bytes), kind, width, point, totals)
+            measure_leaf(metric, _values_of(leaf, source, recent, rows), kind, width, point, totals)
             left, numbers = len(rows) - leaf * LEAF, at(rows, leaf * LEAF)
             if nearest[0] == np.inf and left >= LEAF and shortlist.k <= LEAF and not len(shortlist.allowed):
                 nearest[0] = from_total(metric, cutoff(totals, FLOAT64, LEAF, shortlist.k)) * (1 + rounding(0))
