@@ -14,7 +14,7 @@ from nearkin.space import Array, Column
 from nearkin.space.columns import MICROSECONDS_A_DAY
 from nearkin.tables import Format, Table
 from nearkin.tables.clock import spell_span
-from nearkin.tables.frames import to_callers
+from nearkin.tables.frames import for_pandas
 from nearkin.tables.spellings import CURRENCY, is_gap, says_nothing
 from nearkin.tables.values import as_text, kind_of, plain_values, spell
 
@@ -102,22 +102,26 @@ def is_stray(table: Table, name: str, rows: Array) -> Array:
 
 def into_pandas(given: Any, filled: pl.DataFrame, patches: list[Patch], cells: pl.DataFrame) -> Any:
     """A copy of the caller's frame, so that its labels, its types and its other cells are untouched."""
+    import pandas as pd
+
     result = given.to_frame().copy() if given.ndim == 1 else given.copy()
     for patch in patches:
         place = filled.get_column_index(patch.name)
-        column, fills = result.iloc[:, place].copy(), filled[patch.rows, [patch.name]]
+        column, fills = result.iloc[:, place], filled[patch.name][patch.rows]
         if column.dtype == object:
-            column.iloc[patch.rows] = _as_objects(column, fills.to_series(), patch.values)
+            column = column.copy()
+            column.iloc[patch.rows] = _as_objects(column, fills, patch.values)
         elif column.dtype.name == "category":
-            more = _as_categories(column, to_callers(fills, "pandas", None)[patch.name])
+            more = _as_categories(column, pd.Series(for_pandas(fills)))
             column = column.cat.add_categories(more[~more.isin(column.cat.categories)].unique())
             column.iloc[patch.rows] = more.astype(column.dtype).array
-        elif fills.dtypes[0] != cells.schema[patch.name]:
-            column = to_callers(filled[:, [patch.name]], "pandas", None)[patch.name].array
+        elif fills.dtype != cells[patch.name].dtype:
+            column = pd.Series(for_pandas(filled[patch.name])).array
         else:
-            dense = column.sparse.to_dense() if hasattr(column, "sparse") else column
-            dense.iloc[patch.rows] = to_callers(fills, "pandas", None)[patch.name].astype(dense.dtype).array
-            column = dense.astype(column.dtype)
+            dense = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+            values = dense.array.copy()
+            values[patch.rows] = pd.array(for_pandas(fills), dense.dtype)
+            column = values.astype(column.dtype, copy=False)
         result.isetitem(place, column)
     return result
 

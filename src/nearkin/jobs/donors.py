@@ -88,13 +88,15 @@ class Donation:
 
     def _donors(self, place: int) -> tuple[Array, Targets]:
         column = self.columns[place]
-        cells = self.frame[column.name][: self.known]
-        donors = np.flatnonzero(cells.is_not_null().to_numpy())
-        frame, ones = cells.drop_nulls().to_frame(), np.ones(len(donors))
-        if column.kind not in ("category", "text"):
-            return donors, Targets(column.numbers(frame), 0, ones, ones)
-        levels = [level for level in self.order.levels[column.name] if level is not None]
-        return donors, Targets(column.codes(frame, levels), len(levels), ones, ones)
+        frame = self.frame[column.name].head(self.known).to_frame()
+        if column.kind in ("category", "text"):
+            levels = [level for level in self.order.levels[column.name] if level is not None]
+            values, classes = column.codes(frame, [*levels, None]), len(levels)
+            donors = np.flatnonzero(values < classes)
+        else:
+            values, classes = column.numbers(frame), 0
+            donors = np.flatnonzero(~np.isnan(values))
+        return donors, Targets(values[donors], classes, ones := np.ones(len(donors)), ones)
 
     def _rule(self, targets: Targets, k: int) -> Rule:
         k = max(1, k) if self.options.k == "auto" else int(self.options.k)

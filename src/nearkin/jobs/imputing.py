@@ -71,12 +71,13 @@ class Filling:
         columns.sort(key=lambda column: order.columns.index(column.name))
         rows = np.r_[order.rows, len(known) : len(whole)]
         frame, first = whole.frame[rows, order.columns], len(whole) - len(table)
-        present = sum(cells.is_not_null().to_numpy().astype(int) for cells in frame)
+        empty = frame.select(pl.all().is_null()).to_numpy()
+        is_blind: Any = empty.all(axis=1)
 
         def give(name: str) -> list[Gifts]:
-            gaps = np.flatnonzero(frame[name].is_null().to_numpy() & (rows >= first))
-            gaps, place = gaps[~is_stray(table, name, rows[gaps] - first)], order.columns.index(name)
-            blind, seeing = gaps[present[gaps] == 0], gaps[present[gaps] > 0]  # type: ignore[index]
+            gaps = np.flatnonzero(empty[:, place := order.columns.index(name)] & (rows >= first))
+            gaps = gaps[~is_stray(table, name, rows[gaps] - first)]
+            blind, seeing = gaps[is_blind[gaps]], gaps[~is_blind[gaps]]
             gifts = [donation.gifts(place, seeing, listed=logged)] if len(seeing) else []
             advance(1)
             return gifts + ([donation.typical(place, blind)] if len(blind) else [])
@@ -95,9 +96,10 @@ class Filling:
 
     def written(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The table's typed values or its cells, with the gaps filled."""
+        columns = frame.to_dict()
         for patch in self.patches:
-            frame = frame.with_columns(patch.written(frame[patch.name], self.table.formats[patch.name]))
-        return frame
+            columns[patch.name] = patch.written(columns[patch.name], self.table.formats[patch.name])
+        return pl.DataFrame(columns)
 
     def log(self, first_row: int = 0) -> pl.DataFrame:
         """`row`, `column`, `value`, `from_rows` (the weightiest voters) and `by` (the columns that chose them)."""

@@ -5,12 +5,13 @@ being filled. The guess is the conditional mean of a normal distribution, whose 
 expectation and maximisation.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
 
+from nearkin.jit import kernel
 from nearkin.learn import Order
 from nearkin.learn.wild import standardised
 from nearkin.space import Array, Column
@@ -19,7 +20,6 @@ _ROUNDS = 4
 _MOST_ROWS = 4000  # That the covariance is taken from.
 _MOST_COORDINATES = 16  # For one category. More levels than that get random directions.
 _FEWEST_TO_DOUBT = 20
-_VALUES_AT_ONCE = 2**20
 
 
 @dataclass(frozen=True)
@@ -45,11 +45,12 @@ class Trends:
         values[gaps] = 0
         # The fewer rows there are to each coordinate, the more the covariance is drawn towards none at all.
         ridge = np.eye(values.shape[1]) * (1e-3 + 0.1 * values.shape[1] / len(sample))
-        guessed, doubt = sample.astype(np.float64), np.zeros(ridge.shape)
+        doubt = np.zeros(ridge.shape)
         for _ in range(_ROUNDS):
+            guessed = sample.astype(np.float64)
             precision = np.linalg.inv((guessed.T @ guessed + doubt) / len(sample) + ridge)
-            doubt = _guess(guessed, lacking, precision, with_doubt=True)
-        _guess(values, gaps, precision)
+            doubt = _guess(sample, lacking, precision)
+        _guess(values[len(sample) :], gaps[len(sample) :], precision)
         return cls(values, gaps, np.repeat(np.arange(len(blocks)), [b.shape[1] for b in blocks]), [*units], precision)
 
     def without(self, column: int, rows: Array) -> Array:
@@ -95,30 +96,48 @@ def _placed(column: Column, frame: pl.DataFrame, known: int, order: Order) -> tu
     else:
         points = np.random.default_rng(0).normal(size=(len(levels), _MOST_COORDINATES))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
-    points = np.vstack([points, np.full(points.shape[1], np.nan)])  # An unseen level says no more than a gap.
-    return points.astype(np.float32)[column.codes(frame, levels)], 1.0
+    points = np.vstack([points, np.full((2, points.shape[1]), np.nan)])  # An unseen level says no more than a gap.
+    return points.astype(np.float32)[column.codes(frame, [*levels, None])], 1.0
 
 
-def _guess(values: Array, gaps: Array, precision: Array, *, with_doubt: bool = False) -> Array:
-    """Fill in `values`. `with_doubt` sums the guesses' own covariances, which the guesses themselves lack."""
-    width, doubt = len(precision), np.zeros(precision.size)
-    for rows, places in _by_count(gaps):
-        pulls = (np.where(gaps[rows], 0, values[rows])[:, None] @ precision)[:, 0]
-        pulls, cells = np.take_along_axis(pulls, places, axis=1)[..., None], places[..., None] * width + places[:, None]
-        if with_doubt:
-            covariances = np.linalg.inv(precision.ravel()[cells])
-            doubt += np.bincount(cells.ravel(), covariances.ravel(), len(doubt))
-            values[rows[:, None], places] = -(covariances @ pulls)[..., 0]
-        else:
-            values[rows[:, None], places] = -np.linalg.solve(precision.ravel()[cells], pulls)[..., 0]
-    return doubt.reshape(precision.shape)
+@kernel(fastmath=True)
+def _guess(values: Array, gaps: Array, precision: Array) -> Array:
+    """Fill in `values`. Gives the sum of the guesses' own covariances, which the guesses themselves lack."""
+    width = len(precision)
+    doubt, places, known = np.zeros((width, width)), np.empty(width, np.int64), np.empty(width)
+    for row in range(len(values)):
+        count = 0
+        for at in range(width):
+            places[count], known[at] = at, 0 if gaps[row, at] else values[row, at]
+            count += gaps[row, at]
+        if not count:
+            continue
+        system = np.empty((count, count + 1))
+        for gap in range(count):
+            line, pull = precision[places[gap]], 0.0
+            for at in range(width):
+                pull += line[at] * known[at]
+            for other in range(count):
+                system[gap, other] = line[places[other]]
+            system[gap, count] = -pull
+        _solve(system)
+        for gap in range(count):
+            values[row, places[gap]] = system[gap, count]
+            for other in range(count):
+                doubt[places[gap], places[other]] += system[gap, other]
+    return doubt
 
 
-def _by_count(gaps: Array) -> Iterator[tuple[Array, Array]]:
-    """Batches of rows with equally many gaps, and where those are."""
-    counts = gaps.sum(axis=1)
-    for count in np.unique(counts[counts > 0]):
-        rows, step = np.flatnonzero(counts == count), max(1, _VALUES_AT_ONCE // (count**2 + gaps.shape[1]))
-        for start in range(0, len(rows), step):
-            some = rows[start : start + step]
-            yield some, np.nonzero(gaps[some])[1].reshape(len(some), count)
+@kernel(fastmath=True, no_cpython_wrapper=True)
+def _solve(system: Array) -> None:
+    """Gauss-Jordan: a positive definite matrix becomes its inverse, and the column beside it the solution."""
+    count, line = len(system), np.empty(len(system) + 1)
+    for pivot in range(count):
+        scale, system[pivot, pivot] = 1 / system[pivot, pivot], 1
+        for at in range(count + 1):
+            system[pivot, at] = line[at] = system[pivot, at] * scale
+        for row in range(count):
+            if row != pivot:
+                factor, system[row, pivot] = system[row, pivot], 0
+                for at in range(count + 1):
+                    system[row, at] -= factor * line[at]

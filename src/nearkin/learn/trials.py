@@ -52,19 +52,22 @@ class Trial:
     def _votes(self, rule: Rule) -> list[Vote]:
         return [Vote(ballots, rule, truths.classes) for ballots, truths in self.batches]
 
+    @cached_property
+    def _truths(self) -> tuple[Array, Array]:
+        """The true targets, and each row's part of the whole."""
+        mass = np.concatenate([truths.mass for _, truths in self.batches])
+        return np.concatenate([truths.values for _, truths in self.batches]), mass / mass.sum()
+
     def score(self, rule: Rule) -> Score:
         """With the best `adjust` filled in."""
-        votes = self._votes(rule)
-        truths = np.concatenate([truths.values for _, truths in self.batches])
-        mass = np.concatenate([truths.mass for _, truths in self.batches])
-        mass = mass / mass.sum()
+        votes, (truths, mass) = self._votes(rule), self._truths
         if votes[0].classes:
             shares, winners = np.vstack([v.shares for v in votes]), np.concatenate([v.winners for v in votes])
             shares[np.arange(len(truths)), truths] -= 1
             losses = mass * np.vecdot(shares, shares)
             return Score(rule, _settled(losses.sum()), _settled(mass @ (winners != truths)), losses)
         misses, gaps = truths - np.concatenate([v.unadjusted for v in votes]), np.concatenate([v.gap for v in votes])
-        adjust = round(float(np.clip(mass @ (misses * gaps) / (mass @ gaps**2 or 1), 0, 1)), 2)
+        adjust = round(min(max(float(mass @ (misses * gaps) / (mass @ gaps**2 or 1)), 0.0), 1.0), 2)
         squares = mass * (misses - adjust * gaps) ** 2
         losses = squares / (mass @ (truths - mass @ truths) ** 2 or 1)
         return Score(replace(rule, adjust=adjust), _settled(losses.sum()), float(np.sqrt(squares.sum())), losses)

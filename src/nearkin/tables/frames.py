@@ -89,22 +89,26 @@ def to_callers(result: pl.DataFrame, origin: str, index: Any) -> Any:
         return result
     import pandas as pd
 
-    def converted(column: pl.Series) -> Any:  # Polars' own conversion needs pyarrow, which pandas users may lack.
-        dtype = column.dtype
-        if isinstance(dtype, pl.Enum):
-            return pd.Categorical(column.to_list(), dtype.categories.to_list(), ordered=True)
-        if dtype == pl.Categorical:
-            return pd.Categorical(column.to_list())
-        if column.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
-            masked = pd.arrays.IntegerArray if dtype.is_integer() else pd.arrays.BooleanArray
-            return masked(
-                column.fill_null(strategy="zero").to_numpy(writable=True), column.is_null().to_numpy(writable=True)
-            )
-        if isinstance(dtype, pl.Datetime) and dtype.time_zone:
-            return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(dtype.time_zone).array
-        return pd.Series(column.to_list(), dtype=object).array if dtype.is_nested() else column.to_numpy()
+    return pd.DataFrame({column.name: for_pandas(column) for column in result.get_columns()}, index=index)
 
-    return pd.DataFrame({column.name: converted(column) for column in result.get_columns()}, index=index)
+
+def for_pandas(column: pl.Series) -> Any:
+    """A column's values as an array. Polars' own conversion needs pyarrow, which pandas users may lack."""
+    import pandas as pd
+
+    dtype = column.dtype
+    if isinstance(dtype, pl.Enum):
+        return pd.Categorical(column.to_list(), dtype.categories.to_list(), ordered=True)
+    if dtype == pl.Categorical:
+        return pd.Categorical(column.to_list())
+    if column.has_nulls() and (dtype.is_integer() or dtype == pl.Boolean):
+        masked = pd.arrays.IntegerArray if dtype.is_integer() else pd.arrays.BooleanArray
+        return masked(
+            column.fill_null(strategy="zero").to_numpy(writable=True), column.is_null().to_numpy(writable=True)
+        )
+    if isinstance(dtype, pl.Datetime) and dtype.time_zone:
+        return pd.DatetimeIndex(column.to_numpy(), tz="UTC").tz_convert(dtype.time_zone).array
+    return pd.Series(column.to_list(), dtype=object).array if dtype.is_nested() else column.to_numpy()
 
 
 def _is_frame_type(kind: type) -> bool:
