@@ -9,14 +9,19 @@ from nearkin.jobs.evaluation import Evaluation, evaluate, spot_check
 from nearkin.model import Model
 from nearkin.space import Array
 
-_MOST_REFITTED = 12_000  # Distinct rows. With more, five further fits take long, and a sample is precise enough.
+_FEW_ROWS, _MANY_ROWS = 100, 12_000  # Without copies. Of many, a sample is precise enough.
 _SPOT_CHECKED = 5000
 _Z = 1.96  # Every interval here is for 95%.
 
 
 def evaluated(model: Model) -> Evaluation:
+    """The model's own held-out answers, unless choosing k on those could flatter them: with very few rows, or where
+    k went by the fewest errors. Then everything is fitted again in folds."""
+    rows = len(model.decided.distinct)
     with collecting(mute=True):
-        return evaluate(model) if len(model.decided.distinct) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
+        if rows > _MANY_ROWS:
+            return spot_check(model, _SPOT_CHECKED)
+        return evaluate(model) if rows < _FEW_ROWS or model.request.options.weights != "auto" else spot_check(model)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,10 @@ class Accuracy:
     baseline: float
     verdict: str
     """`better` or `worse` than the baseline; or `unclear`, where chance could explain the difference."""
+
+    @property
+    def refitted(self) -> bool:
+        return self.evaluation.predictions["fold"].n_unique() > 1
 
     @classmethod
     def of(cls, model: Model) -> "Accuracy":

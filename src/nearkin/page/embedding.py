@@ -28,7 +28,8 @@ def svg(figure: "Figure") -> str:
         figure.axes[0].patch.set_visible(False)
         figure.get_layout_engine().execute(figure)  # type: ignore[union-attr]
         figure.set_layout_engine(None)
-        canvas.print_svg(drawing := StringIO())  # `savefig` would draw it twice.
+        # `savefig` would draw it twice.
+        canvas.print_svg(drawing := StringIO())  # type: ignore[no-untyped-call]
     text = drawing.getvalue()
     text = re.sub(r"<(metadata|style)\b.*?</\1>", "", text[text.index("<svg") :], flags=re.DOTALL)
     # Only tags are touched. In a user's text, matplotlib has escaped the angle brackets.
