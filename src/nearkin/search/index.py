@@ -24,6 +24,7 @@ from nearkin.search.vectors import (
     is_mapped,
     is_sparse,
     kept,
+    slices,
     some_of,
     sparse,
     stacked,
@@ -146,11 +147,22 @@ class Index:
         asker = self._asker(parts, count, 1)
 
         def ask(rows: Array, radius: float, k: int) -> Found:
-            shares = zip(parts, np.split(rows, np.searchsorted(rows, [first for first, _ in parts[1:]])), strict=True)
-            found = [asker.within(some_of(part.vectors, own - first), radius, k, own) for (first, part), own in shares]
+            shares, found = np.split(rows, np.searchsorted(rows, [first for first, _ in parts[1:]])), []
+            for place, ((first, part), own) in enumerate(zip(parts, shares, strict=True)):
+                onward = asker._replace(routes=asker.routes[place:])  # A pair need be found from only one end.
+                found.append(onward.within(some_of(part.vectors, own - first), radius, k, own))
             return Found(*map(np.concatenate, zip(*found, strict=True)))
 
         return closest_pairs(ask, count, top and int(top), np.inf if radius is None else _checked_radius(radius))
+
+    def cut(self, parts: int) -> None:
+        """Hold the rows in so many parts, between which `pairs` compares them once and not twice.
+
+        That pays only where a search can rule out few rows.
+        """
+        matrix = self._vectors()
+        runs = slices(len(self), -(-len(self) // parts))
+        self._parts = [part for run in runs for part in self._parts_of(matrix[run])]
 
     def add(self, vectors: Any) -> None:
         """Add rows, numbered on from the last. What the metric estimated from the first rows stays as it is."""
