@@ -108,7 +108,7 @@ def test_a_sampled_search_keeps_the_tables_row_numbers(written, monkeypatch):
 
 def test_long_cells_cost_rows_not_megabytes(written, tmp_path):
     random = np.random.default_rng(0)
-    table = pl.DataFrame({f"c{at}": random.choice([letter * 40 for letter in "ԱԲԳԴ"], 400) for at in range(7)})
+    table = pl.DataFrame({f"c{at}": random.choice([letter * 40 for letter in "𐌰𐌱𐌲𐌳"], 400) for at in range(7)})
     words, numbers = written(table[100:], random.normal(size=300), table[:100], scale="standard", k=5)
     assert f"the first {len(numbers['cases'])} of the 100 new rows" in words
     assert (tmp_path / "report.html").stat().st_size < 3e6

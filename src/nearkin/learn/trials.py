@@ -42,12 +42,15 @@ class Trial:
         by_width: dict[int, list[Ballots]] = {}
         for ballots in batches:
             by_width.setdefault(ballots.distances.shape[1], []).append(ballots)
-        joined = [Ballots.joined(alike) for _, alike in sorted(by_width.items())]
+        joined = [Ballots.joined(alike) if len(alike) > 1 else alike[0] for _, alike in sorted(by_width.items())]
         targets = replace(targets, mass=targets.tempered())
         return cls([(ballots, targets.take(ballots.asked)) for ballots in joined])
 
     def within(self, k: int) -> "Trial":
-        return Trial([(ballots.within(k), truths) for ballots, truths in self.batches])
+        """Narrower, unless it is as narrow as a search for this k would be."""
+        return Trial(
+            [(each.within(k) if each.distances.shape[1] > k + 2 else each, truths) for each, truths in self.batches]
+        )
 
     def _votes(self, rule: Rule) -> list[Vote]:
         return [Vote(ballots, rule, truths.classes) for ballots, truths in self.batches]

@@ -1,10 +1,14 @@
-"""Everything that the page's script can show, worked out and worded here. The script only puts it in place."""
+"""Everything that the page's script can show, worked out and worded here. The script only puts it in place.
+
+The many small parts are tuples, which the garbage collector need not keep visiting.
+"""
 
 from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
+from nearkin.answers.voters import TIE
 from nearkin.model import Model
 from nearkin.page.cases import MOST_COMPARED, NEIGHBOURS_WITHOUT_TARGET, Case, Cases, Outcome
 from nearkin.page.chart import Chart
@@ -21,9 +25,9 @@ _CLOSEST_ZOOM = 40
 _FAINT = 5  # Per cent of the strongest vote. A zoom may leave out fainter ones that are not listed.
 
 
-def on_screen(places: Array) -> list[Any]:
+def on_screen(places: Array) -> Array:
     """Places on the map as percentages, from its top left."""
-    return (100 * np.stack([places[..., 0], 1 - places[..., 1]], axis=-1)).round(3).tolist()
+    return (100 * np.stack([places[..., 0], 1 - places[..., 1]], axis=-1)).round(3)
 
 
 def row_name(model: Model, table: Table, row: int) -> str:
@@ -69,7 +73,7 @@ class Explorer:
 
     def _case(self, case: Case, place: Array) -> dict[str, Any]:
         chart, voters = self._chart, self._chart.find(case.voters)
-        actual = self._target(case.row) if self._cases.known else ""
+        places, actual = chart.places[voters], self._target(case.row) if self._cases.known else ""
         name = title = f"Row {row_name(self._model, self._cases.table, case.row)}"
         if outcome := case.outcomes.get(self._k):
             wrong = self._cases.known and outcome.shares is not None and outcome.answer != self._targets[case.row]
@@ -79,12 +83,10 @@ class Explorer:
             "title": title,
             "actual": actual,
             "unusual": case.unusual,
-            "at": on_screen(place),
-            "voters": [
-                [*at, int(tone)] for at, tone in zip(on_screen(chart.places[voters]), chart.tones[voters], strict=True)
-            ],
+            "at": on_screen(place).tolist(),
+            "voters": tuple(zip(*on_screen(places).T.tolist(), chart.tones[voters].tolist(), strict=True)),
             "listed": self._listed(case),
-            "votes": self._votes(case, np.abs(chart.places[voters] - place).max(axis=1)),
+            "votes": self._votes(case, np.abs(places - place).max(axis=1)),
         }
 
     def _worded(self, answer: Any) -> str:
@@ -111,7 +113,7 @@ class Explorer:
                 "target": self._target(row),
                 "distance": distance,
                 "columns": [
-                    [at, self._ours(case.row, at), self._theirs(row, at), part]
+                    (at, self._ours(case.row, at), self._theirs(row, at), part)
                     for at, part in zip(order[:shown].tolist(), parts, strict=False)
                 ],
                 "rest": count - shown and [counted(count - shown, "more column"), parts[-1]],
@@ -129,7 +131,7 @@ class Explorer:
         zooms = (0.44 / reaches.clip(1e-9)).clip(1, _CLOSEST_ZOOM).tolist()
         ends = ((ranks + 1) * (strengths > 0)).max(axis=1)
         return [
-            {"lines": line[:end], "zoom": round(zoom, 1)}
+            {"lines": tuple(line[:end]), "zoom": round(zoom, 1)}
             | (self._outcome(case.outcomes[k], k) if case.outcomes else {})
             for k, line, end, zoom in zip(ks, strengths.tolist(), ends, zooms, strict=True)
         ]
@@ -143,7 +145,7 @@ class Explorer:
         worded = {
             "answer": self._worded(outcome.answer),
             "tone": int(self._chart.palette.tones(outcome.answer)),
-            "weights": list(map(percent, listed)),
+            "weights": tuple(map(percent, listed)),
             "tail": f"and {unlisted:,} more, with {percent(max(0, 1 - sum(listed)))} of the vote" * bool(unlisted),
         }
         if outcome.shares is not None:
@@ -152,19 +154,17 @@ class Explorer:
             return worded | {"detail": detail, "tally": self._tally(shares)}
         assert outcome.unadjusted is not None
         detail = f"The weighted mean of {voted}"
-        if change := outcome.answer - outcome.unadjusted:
+        if abs(change := outcome.answer - outcome.unadjusted) > TIE * abs(outcome.answer):
             detail += f" is {amount(outcome.unadjusted)}, adjusted by {signed(change)} for how this row differs"
-            worded["adjustments"] = list(map(signed, outcome.adjustments[: len(listed)].tolist()))
+            worded["adjustments"] = tuple(map(signed, outcome.adjustments[: len(listed)].tolist()))
         if outcome.interval:
             low, high = map(amount, outcome.interval)
             detail += f". Its {percent(self._model.request.options.coverage)} range is {low} to {high}"
         return worded | {"detail": detail + "."}
 
-    def _tally(self, shares: list[float]) -> list[list[Any]]:
+    def _tally(self, shares: list[float]) -> tuple[tuple[int | None, str, str], ...]:
         """The leading classes, in the legend's order so that the bar holds still as k moves; then the rest."""
         voted = sorted((code for code, share in enumerate(shares) if share), key=lambda code: -shares[code])
         tones, rest = self._chart.palette.key, [shares[code] for code in voted[_MOST_TALLIED:]]
-        tally: list[list[Any]] = sorted(
-            [int(tones[code]), self._labels[code], percent(shares[code])] for code in voted[:_MOST_TALLIED]
-        )
-        return [*tally, [None, counted(len(rest), "other"), percent(sum(rest))]] if rest else tally
+        tally = sorted((int(tones[code]), self._labels[code], percent(shares[code])) for code in voted[:_MOST_TALLIED])
+        return (*tally, (None, counted(len(rest), "other"), percent(sum(rest)))) if rest else tuple(tally)

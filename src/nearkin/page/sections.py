@@ -1,6 +1,5 @@
 """What each part of the page has to show."""
 
-import json
 from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
@@ -28,12 +27,15 @@ _MOST_NOTES = 30
 
 def gathered(model: Model, new: Table | None) -> dict[str, Any]:
     """The template's variables."""
+    from jinja2.utils import htmlsafe_json_dumps
+
     findings, shares = Findings.of(model) if model.target is None else None, importance(model)
     cases = Cases.of(model, new, findings.rows if findings and new is None else None)
     while True:
         chart = Chart.of(model, cases, findings.outliers if findings else ())
         explorer = Explorer(model, cases, chart, shares).data()
-        if len(cases.each) <= 1 or len(json.dumps(explorer, separators=(",", ":"))) <= _MOST_BYTES:
+        numbers = htmlsafe_json_dumps(explorer, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+        if len(cases.each) <= 1 or len(numbers.encode()) <= _MOST_BYTES:
             break
         cases = replace(cases, each=cases.each[: len(cases.each) * 2 // 3])
     return {
@@ -46,6 +48,7 @@ def gathered(model: Model, new: Table | None) -> dict[str, Any]:
         "cases": cases,
         "chart": chart,
         "explorer": explorer,
+        "numbers": numbers,
         "findings": findings,
         "warnings": [model.decided.warning] if model.decided.warning else [],
         **_columns(model, shares),

@@ -60,7 +60,6 @@ def _templates() -> Any:
     templates.filters |= {
         each.__name__: each for each in (aligned, amount, counted, figure, on_screen, percent, rate, short)
     }
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "ensure_ascii": False, "allow_nan": False}
     return templates
 
 
