@@ -75,6 +75,8 @@ def small_sample(client, monkeypatch):
     monkeypatch.setattr("nearkin.model.cluster.fitting.SAMPLE_ROWS", 150)
     monkeypatch.setattr("nearkin.model.cluster.fitting.ASKED_TO_TUNE", 200)
     monkeypatch.setattr("nearkin.model.cluster.asking.Shards.most_asked", lambda *_: 120)
+    # As if the sample were so large that an ordinary model would answer its first rows from part of it.
+    monkeypatch.setattr("nearkin.model.polling.relative_cost", lambda *_: 0)
 
 
 @pytest.fixture(scope="module")

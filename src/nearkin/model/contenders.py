@@ -20,19 +20,27 @@ def relative_cost(known: int, asked: int) -> float:
 
 
 def contenders(
-    space: LearnedSpace, known: pl.DataFrame, copies: Array, asked: pl.DataFrame, k: int, threads: int
+    space: LearnedSpace, frame: pl.DataFrame, copies: Array, asked: pl.DataFrame, k: int, threads: int
 ) -> Array:
-    """A mask of the known rows, true for all that are within the k-th place of any row asked."""
-    if len(known) <= (most := max(_FEWEST_TRIED, 4 * k)):
-        return np.ones(len(known), bool)
-    points, near = space.encode(asked), np.zeros(len(known), bool)
-    runs = known.iter_slices(min(_ROWS_AT_ONCE, len(known) // threads + 1))
-    bounds = np.hstack(in_threads(lambda run: space.own_squares(points.vectors, run), runs, threads))
+    """A mask of the table's rows, true for all within the k-th place of any row asked. Known rows have `copies`."""
+    if np.count_nonzero(known := copies > 0) <= (most := max(_FEWEST_TRIED, 4 * k)):
+        return known
+    points, near, frame = space.encode(asked), np.zeros(len(frame), bool), frame[:, space.columns]
+    bounds = np.full((len(asked), len(frame)), np.inf, np.float32)
+    run = min(_ROWS_AT_ONCE, len(frame) // threads + 1)
+
+    def bound(start: int) -> None:
+        own = known[start : start + run]
+        squares = space.own_squares(points.vectors, frame[start : start + run].filter(own))
+        for least, found in zip(bounds[:, start : start + run], squares, strict=True):
+            least[own] = found
+
+    in_threads(bound, range(0, len(frame), run), threads)
     for row, least in enumerate(bounds):
-        tried = np.flatnonzero(least <= np.partition(least, most)[most])[: 4 * most]
-        squares = np.square(space.encode(known[tried]).vectors - points.vectors[row], dtype=np.float64).sum(axis=1)
+        tried = np.flatnonzero(known & (least <= np.partition(least, most)[most]))[: 4 * most]
+        squares = np.square(space.encode(frame[tried]).vectors - points.vectors[row], dtype=np.float64).sum(axis=1)
         order = np.argsort(squares)
         edge = np.append(squares[order], np.inf)[np.searchsorted(np.cumsum(copies[tried[order]]), k)]
         step = 0.0 if points.beyond is None else (points.beyond[row] ** 2).sum()  # It widens what counts as a tie.
         near |= least <= (edge + step) * _ROUNDING - step
-    return near
+    return near & known

@@ -58,6 +58,8 @@ def _note_left(rows: int, how: str) -> None:
 
 
 class Pollster:
+    _has_the_rows = True  # Not where ballots come from elsewhere.
+
     def __init__(self, request: Request, fit: Fit, voters: Voters | None = None) -> None:
         assert fit.target is not None
         assert fit.choice is not None
@@ -78,16 +80,19 @@ class Pollster:
     def _narrowed(self, new: Table | None, only: Array | None, filters: Filters | None) -> "Pollster":
         """One that gives these rows the same answers. For the first few, it has only the known rows that could vote."""
         request, fit, space = self._request, self._fit, self._fit.space
-        if self._voters or new is None or filters or request.options.balance or not isinstance(space, LearnedSpace):
+        if self._voters or new is None or filters or not self._has_the_rows:
+            return self
+        if request.options.balance or not isinstance(space, LearnedSpace):
             return self
         asked = new.frame if only is None else new.frame[only]
         self._spent += relative_cost(len(fit.rows), len(asked))
         if self._spent > 1 or asked.is_empty():
             return self
-        near = np.zeros(len(request.table), bool)
-        near[fit.rows] = True
-        known, copies = request.table.frame[:, space.columns].filter(near), request.copies()[near]
-        near[near] = contenders(space, known, copies, asked, self.choice.rule.k, self._threads)
+        known = np.zeros(len(request.table), bool)
+        known[fit.rows] = True
+        near = contenders(
+            space, request.table.frame, known * request.copies(), asked, self.choice.rule.k, self._threads
+        )
         return Pollster(request, replace(fit, rows=fit.rows[near[fit.rows]], twins=None))
 
     def _voters_in(self, space: Space, sieve: Sieve) -> Voters:

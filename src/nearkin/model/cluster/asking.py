@@ -66,6 +66,8 @@ def check_filters(filters: Filters) -> None:
 
 
 class ClusterPollster(Pollster):
+    _has_the_rows = False
+
     def __init__(self, request: Request, fit: Fit, shards: Shards, probes: Table, numbers: Array) -> None:
         """`probes` are known rows that the fit did not learn from, and `numbers` are theirs in the whole table."""
         super().__init__(request, fit)
@@ -102,6 +104,8 @@ class ClusterPollster(Pollster):
 
 class Counter(Pollster):
     """For rows whose ballots are all in."""
+
+    _has_the_rows = False
 
     def __init__(self, request: Request, fit: Fit, sent: list[list[Ballots]]) -> None:
         super().__init__(request, fit)
