@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
-from nearkin.search import cells, checks, plan, sparse, tree
+from nearkin.search import cells, plan, sparse, tree
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
@@ -275,22 +275,13 @@ def test_a_tree_without_leaves(shape, dtype, monkeypatch, oracle):
     oracle.assert_within(index.within(queries, radius := np.sort(truth[0])[12]), truth, radius)
 
 
-@pytest.mark.parametrize("formless", [False, True])
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
-def test_deferred_rows_and_shared_frames_lose_no_row(metric, formless, monkeypatch, oracle):
-    deferred = []
-
-    def counting(*given):
-        deferred.append(given[4].filled[0])
-        checks.check_deferred(*given)
-
-    monkeypatch.setattr(cells, "check_deferred", counting)
-    monkeypatch.setattr(cells, "plan_for", lambda *given: plan.plan_for(*given)._replace(size=128, formless=formless))
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_one_frame_for_all_cells_loses_no_row(metric, monkeypatch, oracle):
+    monkeypatch.setattr(cells, "plan_for", lambda *given: plan.plan_for(*given)._replace(size=128, formless=True))
     for seed, shape in enumerate(oracle.shapes):
         rows, queries = oracle.make(shape, 1500, 300 if seed % 4 == 0 else 30, seed)
         found = oracle.routed("cells", rows, metric).search(queries, 9)
         oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
-    assert sum(deferred) > 500
 
 
 @pytest.mark.parametrize(("shape", "formless"), [("normal", True), ("far clusters", False), ("heavy tails", False)])

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.exact import Array, Rows, add_gap
+from nearkin.search.exact import Array, add_gap
 from nearkin.search.simd import (
+    FLOAT32,
+    FLOAT64,
     LANES,
     Lanes,
     Pointer,
@@ -38,14 +40,17 @@ class Boxes(NamedTuple):
 
 
 @entry
-def enclose(leaves: Rows, corners: Array) -> None:
-    """The lowest and highest value in each column of each leaf."""
-    for run in range(corners.size // 2):
-        low, high = splat(np.inf), splat(-np.inf)
-        for start in range(run * leaves.width, (run + 1) * leaves.width, LANES):
-            values = read(leaves.data, leaves.kind, start)
-            low, high = smaller(low, values), larger(high, values)
-        at(corners, 2 * run)[0], at(corners, 2 * run)[1] = smallest_of(low), largest_of(high)
+def enclose(leaves: Array, together: int, corners: Array) -> None:
+    """The lowest and highest value in each column, for leaves taken so many together."""
+    (count, width, size), kind = leaves.shape, FLOAT32 if leaves.itemsize == 4 else FLOAT64
+    for box in range(len(corners)):
+        for column in range(width):
+            low, high = splat(np.inf), splat(-np.inf)
+            for leaf in range(box * together, (box + 1) * together if box + 1 < len(corners) else count):
+                for place in range(0, size, LANES):
+                    values = read(leaves, kind, (leaf * width + column) * size + place)
+                    low, high = smaller(low, values), larger(high, values)
+            corners[box, column, 0], corners[box, column, 1] = smallest_of(low), largest_of(high)
 
 
 def nest(corners: Array) -> Boxes:

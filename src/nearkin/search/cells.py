@@ -15,14 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.checks import Asked, Deferred, check_deferred
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.partition import partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
-from nearkin.search.scan import QUERY_BITS, Coded, Scratch, list_visits, scan_cells
-from nearkin.search.shortlist import EVERY, Shortlist, room_for, settle
+from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
+from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
@@ -40,7 +39,6 @@ class _Filter(NamedTuple):
     coded: Coded
     asked: Asked
     scratch: Scratch
-    deferred: Deferred
 
 
 class Cells:
@@ -134,8 +132,7 @@ class Cells:
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
         asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
-        room = 0 if shortlist.k == EVERY else len(which) * (200 + 4 * shortlist.k)
-        usual = _Filter(self._coded, asked, Scratch.of(self._coded, len(leads)), Deferred.empty(room))
+        usual = _Filter(self._coded, asked, Scratch.of(self._coded, len(leads)))
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off, hopeless = [], False
@@ -148,7 +145,6 @@ class Cells:
             if sum(some.size for some in put_off) > 2**21:
                 self._refine(usual, put_off, queries, shortlist)
         self._refine(usual, put_off, queries, shortlist)
-        check_deferred(self._metric, self._matrix, self._points.squares, asked, usual.deferred, shortlist)
 
     def _rounds(self, asked: Asked, leads: Array, which: Array, shortlist: Shortlist) -> Iterator[Array]:
         """The visits of each round, in order of cell. Each is listed under the limits that the last has left."""
@@ -192,7 +188,7 @@ class Cells:
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                fine = _Filter(coded, asked, Scratch.of(coded, QUERIES), Deferred.empty(0))
+                fine = _Filter(coded, asked, Scratch.of(coded, QUERIES))
             self._scan(fine._replace(coded=coded), visits[start:stop] - (cell << QUERY_BITS), _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:

@@ -212,28 +212,18 @@ def take_aim(
     if coding.norm == MANHATTAN and length < np.inf:
         shift = smaller(frame[columns + CLIPPED] - (length * (1 - slack) - total - error), 0.0)
     aim[PULL], aim[SHIFT], aim[ERRORS] = pull, shift, error + frame[columns + ERROR]
-    return score_limit(coding, frame, aim, reach, aim[ERRORS])
+    return score_limit(coding, frame, aim, reach)
 
 
 @inline
-def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float, errors: float) -> Any:
+def score_limit(coding: Coding, frame: Pointer, aim: Pointer, reach: float) -> Any:
     """The highest score that a row within reach can have; negative if there can be no such row."""
     steps = reach * frame[coding.columns + PER_STEP] * (1 + 2.0**-48)
     if coding.norm != EUCLIDEAN:
-        return smaller(larger(steps + aim[SHIFT] + errors, -1.0), coding.top_score)
+        return smaller(larger(steps + aim[SHIFT] + aim[ERRORS], -1.0), coding.top_score)
     square = (steps * steps + aim[SHIFT]) / aim[PULL]
     if square < 0:
         return -1.0
-    steps = root(square) + errors
+    steps = root(square) + aim[ERRORS]
     # Rounding two halves up adds at most 1 to each segment's score.
     return smaller((steps * steps / 2 + 1.001 * coding.segments) / (1 << coding.shift), coding.top_score)
-
-
-@inline
-def least_reach(coding: Coding, frame: Pointer, aim: Pointer, score: float) -> Any:
-    """The inverse of `score_limit`, at a score lower by one, which is far more than either loses to rounding."""
-    if coding.norm != EUCLIDEAN:
-        return (score - 1 - aim[SHIFT] - aim[ERRORS]) * (1 - 2.0**-40) / frame[coding.columns + PER_STEP]
-    steps = root(2 * larger((score - 1) * (1 << coding.shift) - 1.001 * coding.segments, 0.0)) - aim[ERRORS]
-    square = steps * steps * aim[PULL] - aim[SHIFT] if steps > 0 else 0.0
-    return root(larger(square, 0.0)) * (1 - 2.0**-40) / frame[coding.columns + PER_STEP]

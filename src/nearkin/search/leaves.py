@@ -2,23 +2,10 @@
 
 from typing import Any
 
-import numpy as np
-
-from nearkin.search.exact import NO_SQUARES, Array, Rows, add_gap, rows_of
+from nearkin.search.exact import Array, Rows, add_gap
 from nearkin.search.simd import Pointer, at, at_most, entry, inline, load, read, read_one, root, splat, store
 
 LEAF = 32
-
-
-def by_column(matrix: Array, places: Array, size: int = LEAF, out: Array | None = None) -> Array:
-    """Some rows of a readable matrix, as (leaf, column, place in the leaf)."""
-    leaves = room_for_leaves(matrix, -(-len(places) // size), size) if out is None else out
-    lay_out(rows_of(matrix), NO_SQUARES, places, leaves)
-    return leaves
-
-
-def room_for_leaves(matrix: Array, count: int, size: int = LEAF) -> Array:
-    return np.empty((count, matrix.shape[1], size), np.result_type(matrix, np.float32))
 
 
 @inline
@@ -28,14 +15,15 @@ def unit_scale(squares: Array, row: int) -> float:
 
 @entry
 def lay_out(rows: Rows, squares: Array, places: Array, leaves: Array) -> None:
-    """Fill the leaves, at unit length if there are squared lengths. The last row is repeated to fill the last."""
-    size = leaves.shape[2]
-    for leaf in range(len(leaves)):
-        for place in range(leaf * size, (leaf + 1) * size):
-            row = places[place if place < len(places) else -1]
-            scale, target = unit_scale(squares, row), at(leaves, leaf * size * (rows.width - 1) + place)
-            for column in range(rows.width):
-                target[column * size] = read_one(rows.data, rows.kind, row * rows.width + column) * scale
+    """Fill `leaves`, as (leaf, column, place), at unit length if there are squared lengths.
+
+    The last row is repeated to fill the last leaf.
+    """
+    for place in range(len(leaves) * LEAF):
+        row = places[place if place < len(places) else -1]
+        scale, target = unit_scale(squares, row), at(leaves, (place & -LEAF) * rows.width + (place & LEAF - 1))
+        for column in range(rows.width):
+            target[column * LEAF] = read_one(rows.data, rows.kind, row * rows.width + column) * scale
 
 
 @inline

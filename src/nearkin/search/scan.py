@@ -1,13 +1,12 @@
 """The kernels that search cells: list the cells that queries must visit, then sweep each and check what passes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
-from nearkin.search.checks import Asked, Deferred, defer, fetch, measure, reach_for
-from nearkin.search.codes import AIM_SIZE, ERRORS, PULL, Coding, score_limit, take_aim
-from nearkin.search.exact import Array, Rows, total_within
+from nearkin.search.codes import AIM_SIZE, PULL, Coding, score_limit, take_aim
+from nearkin.search.exact import Array, Rows, byte_distance, distance_to, reach_of, total_within
 from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, tighten
 from nearkin.search.simd import (
     INT32,
@@ -44,6 +43,17 @@ class Coded(NamedTuple):
     sweep_few: int
 
 
+class Asked(NamedTuple):
+    """A chunk of queries."""
+
+    vectors: Array
+    squares: Array
+    bytes: Array  # The vectors again, if `byte_distance` can take them.
+    sketches: Array
+    gain: float
+    margins: Array
+
+
 class Scratch(NamedTuple):
     codes: Array  # These three have a place for each seat in the tile; or, if frames are alike, for each query.
     terms: Array
@@ -66,6 +76,12 @@ class Scratch(NamedTuple):
         return cls(codes, terms, aims, words, scores, masks, chosen, np.empty(listed), np.empty(listed, np.int64))
 
 
+@inline
+def _reach(metric: int, asked: Asked, query: int, shortlist: Shortlist) -> Any:
+    reach = reach_of(metric, at(shortlist.limits, query)[0], asked.vectors.shape[1])
+    return reach * asked.gain + at(asked.margins, query)[0]
+
+
 @entry
 def list_visits(
     metric: int,
@@ -83,7 +99,7 @@ def list_visits(
     for home in homes:
         query = home & _QUERY_MASK
         lead, walk = at(leads, query * leads.shape[1]), at(walks, query * walks.shape[1])
-        limit = total_within(metric, reach_for(metric, asked, query, shortlist))
+        limit = total_within(metric, _reach(metric, asked, query, shortlist))
         if not batch:
             begin_walk(boxes, metric, lead, walk, home >> QUERY_BITS)
         for _ in range(batch):
@@ -115,21 +131,26 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
 
 
 @inline
-def _lists(scratch: Scratch, seat: int) -> tuple[Pointer, Pointer]:
-    start = seat * scratch.listed_rows.shape[1]
-    return at(scratch.listed_scores, start), at(scratch.listed_rows, start)
-
-
-@inline
-def _list_chosen(scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int) -> None:
-    """List the scores and numbers of the rows just chosen."""
-    masks, scores = at(scratch.chosen, 0), at(scratch.scores, seat * scratch.scores.shape[1])
-    listed_scores, listed_rows = _lists(scratch, seat)
+def _list_chosen(
+    scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array
+) -> None:
+    """List the scores and numbers of the rows just chosen, and start fetching the first few."""
+    size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
+    scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
     for count in range(chosen):
         word = lowest_bit(words)
         place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
         masks[word], words = mask, words & words - (mask == 0)
-        listed_scores[count], listed_rows[count] = scores[place], rows[place]
+        at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
+        prefetch(squares, rows[place] if len(squares) else 0)
+        if count < 4:
+            _fetch(matrix, rows[place])
+
+
+@inline
+def _fetch(matrix: Rows, row: int) -> None:
+    for line in range(0, matrix.row_bytes + 63 if matrix.row_bytes < 1024 else 1024, 64):
+        prefetch(matrix.data, row * matrix.row_bytes + line)
 
 
 @entry
@@ -140,7 +161,6 @@ def scan_cells(
     coded: Coded,
     asked: Asked,
     scratch: Scratch,
-    deferred: Deferred,
     visits: Array,
     blunt: int,
     put_off: Array,
@@ -160,9 +180,9 @@ def scan_cells(
         while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
             query = visits[visit] & _QUERY_MASK
             places[seated] = place = query if coded.alike else seated
-            reach, aim = reach_for(metric, asked, query, shortlist), at(scratch.aims, place * AIM_SIZE)
+            reach, aim = _reach(metric, asked, query, shortlist), at(scratch.aims, place * AIM_SIZE)
             if coded.alike and aim[PULL]:
-                limit = score_limit(coding, frame, aim, reach, aim[ERRORS])
+                limit = score_limit(coding, frame, aim, reach)
             else:
                 codes, terms = at(scratch.codes, place * row_bytes), at(scratch.terms, place * coding.segments)
                 limit = take_aim(coding, at(asked.sketches, query * coding.columns), frame, reach, codes, terms, aim)
@@ -207,33 +227,31 @@ def scan_cells(
                     put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
                     if again:  # The first go's rows will be offered again. The limit that they set still holds.
                         shortlist.counts[query] = 0
-                if counts[seat]:
-                    _list_chosen(scratch, seat, rows, filled, counts[seat])
-                    (scores, passed), aim = _lists(scratch, seat), at(scratch.aims, places[seat] * AIM_SIZE)
-                    likely = score_limit(coding, frame, aim, reach_for(metric, asked, query, shortlist), 0.0)
-                    counts[seat] = defer(deferred, coding, frame, aim, query, likely, scores, passed, counts[seat])
-                    for place in range(counts[seat]):
-                        prefetch(squares, passed[place] if len(squares) else 0)
-                        if place < 4:
-                            fetch(matrix, passed[place])
+                _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
             for seat in range(seated):
-                query, (scores, passed) = visits[seats[seat]] & _QUERY_MASK, _lists(scratch, seat)
+                query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
+                scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
                 if counts[seat] - 6 > k:
                     arrange(scores, passed, counts[seat], k - 1, k)
                 for place in range(counts[seat]):
                     if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
-                        fetch(matrix, passed[place + 4])
+                        _fetch(matrix, passed[place + 4])
                     if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
                         continue
                     row = passed[place]
-                    offer(shortlist, query, measure(metric, matrix, squares, row, asked, query), row)
+                    offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
                     if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
-                        aim, reach = (
-                            at(scratch.aims, places[seat] * AIM_SIZE),
-                            reach_for(metric, asked, query, shortlist),
-                        )
-                        limits[seat] = int(score_limit(coding, frame, aim, reach, aim[ERRORS]))
+                        aim, reach = at(scratch.aims, places[seat] * AIM_SIZE), _reach(metric, asked, query, shortlist)
+                        limits[seat] = int(score_limit(coding, frame, aim, reach))
         while words:
             for seat in range(QUERIES):
                 at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
             words &= words - 1
+
+
+@inline
+def _measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, query: int) -> Any:
+    if len(asked.bytes):
+        return byte_distance(metric, matrix, row, at(asked.bytes, query * matrix.width))
+    square = asked.squares[query] if len(squares) else 0.0
+    return distance_to(metric, matrix, squares, row, at(asked.vectors, query * matrix.width), square)
