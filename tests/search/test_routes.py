@@ -287,3 +287,14 @@ def test_one_frame_for_all_cells_loses_no_row(metric, monkeypatch, oracle):
 @pytest.mark.parametrize(("shape", "formless"), [("normal", True), ("far clusters", False), ("heavy tails", False)])
 def test_only_formless_rows_share_a_frame(shape, formless, oracle):
     assert oracle.routed("cells", oracle.make(shape, 3000, 64)[0])._parts[0].built._coded.alike == formless
+
+
+@pytest.mark.parametrize("spoil", [lambda rows: rows, lambda rows: rows + 1e9, np.round, lambda rows: rows**5])
+def test_stages_lose_no_row(spoil, monkeypatch, oracle):
+    monkeypatch.setattr(plan._Probe, "suits_stages", lambda *_: True)
+    monkeypatch.setattr(plan._Probe, "best_width", lambda *_: (0, 72, 1))
+    values = spoil(np.random.default_rng(0).normal(size=(3030, 100)) * 30 / np.arange(1, 101))
+    rows, queries = values[30:], values[:30] * np.repeat([1, 1, -50], 10)[:, None]
+    index = oracle.routed("cells", rows)
+    assert index._parts[0].built._coded.coding.scoring == "staged"
+    oracle.assert_nearest(index.search(queries, 10), oracle.distances(queries, rows, "euclidean"))

@@ -23,7 +23,8 @@ def assembly(shape, triple, processor):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     machine = llvm.Target.from_triple(triple).create_target_machine(cpu=processor, opt=3)
-    module = llvm.parse_assembly(str(sweep.sweep_module(shape, tile.QUERIES, shape.lane_bits == 16, "sweep")))
+    scoring = "shifted" if shape.lane_bits == 16 else "whole"
+    module = llvm.parse_assembly(str(sweep.sweep_module(shape, tile.QUERIES, scoring, "sweep")))
     module.triple, module.data_layout = triple, str(machine.target_data)
     module.verify()
     passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=3))

@@ -65,7 +65,7 @@ class Cells:
         self, rows: Array, sketch: Sketch, code_bytes: int, runs: list[slice], threads: int, alike: bool
     ) -> Coded:
         tile, size, row_bytes = tile_for(norm_of(self._metric), code_bytes), self._size, sketch.width * code_bytes
-        coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components))
+        coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage)
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
         frames, bias_bytes = np.zeros((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
@@ -90,7 +90,7 @@ class Cells:
         if alike:
             frames[:, sketch.width :] = frames[:, sketch.width :].max(axis=0)
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
-        sweeps = (sweep_address(tile, seats, coding.segments > 1) for seats in (QUERIES, few))
+        sweeps = (sweep_address(tile, seats, coding.scoring) for seats in (QUERIES, few))
         return Coded(coding, rows, size, frames, alike, codes, biases, bias_bytes, *sweeps)
 
     @property

@@ -16,10 +16,11 @@ Under the Manhattan norm, what clipping took from the query, less what it took f
 A Euclidean score is half the squared distance between codes: half the squares of each, rounded up, less their
 product. The tile can only add products, so rows are negated, and their bias cancels the query's offset. Where one
 lane would be too coarse for all columns, each segment is scored alone, and the scores are shifted down and added.
-Wrapping around and shifting only ever lower a score.
+Wrapping around and shifting only ever lower a score. Where the first principal components rule most rows out, the
+segments are stages: they add up unshifted, and since none is negative, a row that fails early would fail at the end.
 """
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -54,6 +55,7 @@ PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 _SAMPLES = 64
 FILL = 0.6  # How much of the codes' range the bulk of a cell takes. The rest is for queries.
+Scoring = Literal["whole", "staged", "shifted"]
 
 
 class Coding(NamedTuple):
@@ -70,19 +72,24 @@ class Coding(NamedTuple):
     farthest: float  # A query with a longer segment is pulled in, for the same reason.
 
     @classmethod
-    def of(cls, tile: Tile, columns: int, *, projected: bool) -> "Coding":
+    def of(cls, tile: Tile, columns: int, *, projected: bool, stage: int = 0) -> "Coding":
         top = 2.0 ** min(tile.lane_bits, 32) - 1
         room, segment = min(top, 2.0**30) ** 0.5, columns
         if (tile.norm, tile.lane_bits) == (EUCLIDEAN, 16) and columns > 256:
             segment = -(-columns // (LANES * -(-columns // 192))) * LANES
+        segment = stage or segment
         segments = -(-columns // segment)
         # Between few components, rows often lie opposite a query, so they are given less room.
         extent, farthest = (0.57 * room, 1.22 * room) if projected else (0.82 * room, 1.1 * room)
         if tile.code_bytes == 2:  # Just fine enough, as distances crowd together with width. The rest is for queries.
             extent = min(extent, 500.0 + 3 * columns)
         extent = {EUCLIDEAN: extent, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
-        shape = columns, segment, segments, (segments - 1).bit_length()
+        shape = columns, segment, segments, 0 if stage else (segments - 1).bit_length()
         return cls(tile.norm, tile.code_bytes, *shape, float(tile.bound), float(tile.offset), top, extent, farthest)
+
+    @property
+    def scoring(self) -> Scoring:
+        return "shifted" if self.shift else "staged" if self.segments > 1 else "whole"
 
 
 @inline
@@ -97,7 +104,7 @@ def _stop(coding: Coding, start: int) -> int:
 
 @inline
 def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tuple[float, float, float]:
-    """A point's distance from the centre, its longest segment, and its largest single gap, all times `factor`."""
+    """A point's distance from the centre, the longest part that a lane scores, and its largest gap, times `factor`."""
     whole, longest, widest = 0.0, 0.0, splat(0.0)
     for segment in range(coding.segments):
         total, start = splat(0.0), segment * coding.segment
@@ -106,7 +113,7 @@ def _size(coding: Coding, point: Pointer, frame: Pointer, factor: float) -> tupl
             total, widest = add_gap(coding.norm, total, gap), larger(widest, magnitude(gap))
         part = fold(coding.norm, total)
         whole, longest = whole + part, larger(longest, part)
-    return _length(coding.norm, whole), _length(coding.norm, longest), largest_of(widest)
+    return _length(coding.norm, whole), _length(coding.norm, longest if coding.shift else whole), largest_of(widest)
 
 
 @inline

@@ -13,10 +13,12 @@ from nearkin.search.points import Points
 from nearkin.search.simd import LANES
 from nearkin.search.sketch import LEADING, Columns, Components, Sketch, gathered
 from nearkin.search.tile import tile_for
+from nearkin.search.vectors import slices
 from nearkin.threads import in_threads, single_blas
 
 _WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
 _PROBES, _PROBED, _FITTED = 64, 768, 1536
+_STAGE = 32
 
 
 class Plan(NamedTuple):
@@ -67,10 +69,13 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, finest)}
         if project:
             basis = _principal(sample[len(probed) :], most, threads)
-            cost, kept, share = probe.best_width(_product(probed, basis, threads), queries)
+            cost, kept, share = probe.best_width(projected := _product(probed, basis, threads), queries)
             if cost < min(costs.values()):
-                mixed, leading = _harmless(basis[:, :kept] @ _mixing(kept)), _harmless(basis[:, :LEADING])
-                return Plan(Components(centre, 1 / typical, mixed, leading), _size(count, kept, share))
+                stage = _STAGE if probe.suits_stages(projected[:, :kept]) else 0
+                blocks = (basis[:, run] for run in slices(kept, stage or kept))
+                mixed = _harmless(np.hstack([block @ _mixing(block.shape[1]) for block in blocks]))
+                sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :LEADING]), stage)
+                return Plan(sketch, _size(count, kept, share))
     return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
 
 
@@ -123,6 +128,11 @@ class _Probe:
     def visited(self, two_columns: Array) -> float:
         """Roughly, the share of cells that a query will visit, from the two columns that they are most split on."""
         return max(float(np.mean(self._between(two_columns) <= self.reach)), self._least_visited)
+
+    def suits_stages(self, projected: Array) -> bool:
+        """Whether most tiles would be left after a stage or two. A faster tile would spend the gain on looking."""
+        slow = tile_for(EUCLIDEAN, 1).lane_bits == 16 and 2 * _STAGE <= projected.shape[1] <= 256
+        return slow and bool(np.mean(self._between(projected[:, :_STAGE]) <= self.reach) < 0.02)
 
     def best_width(self, projected: Array, queries: int) -> tuple[float, int, float]:
         """The least cost, its number of components, and the share of cells that a query will visit."""

@@ -57,6 +57,7 @@ class Columns(NamedTuple):
 
     width: int  # Padded to a multiple of eight.
     leading: Array  # The few columns that cells are split and boxed on.
+    stage: int = 0
 
     @classmethod
     def of_width(cls, width: int) -> "Columns":
@@ -88,6 +89,7 @@ class Components(NamedTuple):
     gain: float
     basis: Array
     leading: Array
+    stage: int  # If not 0, each run of so many columns holds the next so many components.
 
     @property
     def width(self) -> int:

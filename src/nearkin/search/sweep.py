@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
+from nearkin.search.codes import Scoring
 from nearkin.search.exact import CHEBYSHEV, EUCLIDEAN
 from nearkin.search.simd import I8, I32, I64, address, call, operation, repeat, shuffle
 from nearkin.search.tile import Tile
@@ -66,8 +67,8 @@ class _Writer:
     all scores are stored, and a bit is set in the masks for each that passed.
     """
 
-    def __init__(self, function: Any, tile: Tile, seats: int, segmented: bool) -> None:
-        self.tile, self.seats, self.segmented = tile, seats, segmented
+    def __init__(self, function: Any, tile: Tile, seats: int, scoring: Scoring) -> None:
+        self.tile, self.seats, self.scoring = tile, seats, scoring
         self.given = dict(zip(_ARGUMENTS, function.args, strict=True))
         self.builder = builder = ir.IRBuilder(function.append_basic_block())
         self.lanes = ir.VectorType(ir.IntType(tile.lane_bits), tile.vector_bits // tile.lane_bits)
@@ -80,17 +81,16 @@ class _Writer:
         self.places = [self.load(I64, "places", (seat, 8)) for seat in range(self.seats)]
         self.make_words()
         self.limits = [self.each("limits", (seat, 8)) for seat in range(self.seats)]
-        self.terms = [] if self.segmented else [self.each("terms", (place, 8)) for place in self.places]
+        self.terms = [self.each("terms", (place, 8)) for place in self.places]
         panels = builder.udiv(builder.add(self.given["count"], I64(self.tile.panel - 1)), I64(self.tile.panel))
         with cgutils.for_range(builder, panels) as panel:
+            self.done = builder.append_basic_block()
             self.score(panel.index)
-            lowest = (reduce(self.lower, map(builder.load, slots)) for slots in self.held)
-            passed = reduce(builder.or_, map(self.at_most, lowest, self.limits))
-            bits = builder.bitcast(passed, ir.IntType(self.lanes.count))
-            with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
-                word = builder.udiv(self.sum((panel.index, self.tile.panel)), I64(64))
-                builder.store(builder.or_(builder.load(found), builder.shl(I64(1), word)), found)
-                self.record(panel.index)
+            word = builder.udiv(self.sum((panel.index, self.tile.panel)), I64(64))
+            builder.store(builder.or_(builder.load(found), builder.shl(I64(1), word)), found)
+            self.record(panel.index)
+            builder.branch(self.done)
+            builder.position_at_end(self.done)
         builder.ret(builder.load(found))
 
     def make_words(self) -> None:
@@ -107,34 +107,45 @@ class _Writer:
             self.store(shuffle(builder, some, pattern), "words", (eight.index, len(pattern)))
 
     def score(self, panel: Any) -> None:
+        """Score a panel, and leave for the next as soon as no score can pass."""
         builder, row_bytes, length = self.builder, self.given["row_bytes"], self.given["segment_bytes"]
-        if not self.segmented:
-            self.score_segment(panel, I64(1), I64(0), I64(0), row_bytes)
-            return
         slots = [slot for slots in self.held for slot in slots]
-        totals = cgutils.alloca_once(builder, self.lanes, len(slots))
-        places = [builder.gep(totals, [I64(place)]) for place in range(len(slots))]
-        for place in places:
-            builder.store(self.lanes(None), place)
+        totals = [cgutils.alloca_once(builder, self.lanes) for _ in slots] if self.scoring == "shifted" else slots
+        for total in totals:
+            builder.store(self.lanes(None), total)
         segments = builder.udiv(builder.add(row_bytes, builder.sub(length, I64(1))), length)
+        segments = I64(1) if self.scoring == "whole" else segments
         shift = repeat(builder, builder.trunc(self.given["shift"], self.lanes.element), self.lanes.count)
         with cgutils.for_range(builder, segments) as segment:
             start = builder.mul(segment.index, length)
-            stop = self.lower(builder.add(start, length), row_bytes)
-            self.score_segment(panel, segments, segment.index, start, stop)
-            for slot, place in zip(slots, places, strict=True):
-                builder.store(builder.add(builder.load(place), builder.lshr(builder.load(slot), shift)), place)
-        for slot, place in zip(slots, places, strict=True):
-            builder.store(builder.load(place), slot)
+            self.score_segment(panel, segments, segment.index, start, self.lower(builder.add(start, length), row_bytes))
+            if self.scoring != "shifted":
+                self.leave_unless_passed()
+                return
+            for slot, total in zip(slots, totals, strict=True):
+                builder.store(builder.add(builder.load(total), builder.lshr(builder.load(slot), shift)), total)
+        for slot, total in zip(slots, totals, strict=True):
+            builder.store(builder.load(total), slot)
+        self.leave_unless_passed()
+
+    def leave_unless_passed(self) -> None:
+        builder = self.builder
+        lowest = (reduce(self.lower, map(builder.load, slots)) for slots in self.held)
+        passed = reduce(builder.or_, map(self.at_most, lowest, self.limits))
+        bits = builder.bitcast(passed, ir.IntType(self.lanes.count))
+        with builder.if_then(builder.icmp_unsigned("==", bits, bits.type(0)), likely=True):
+            builder.branch(self.done)
 
     def score_segment(self, panel: Any, segments: Any, segment: Any, start: Any, stop: Any) -> None:
         builder, tile, size, row_bytes = self.builder, self.tile, self.vector_bytes, self.given["row_bytes"]
         biases = (builder.add(builder.mul(panel, segments), segment), size * tile.vectors)
         for seat, slots in enumerate(self.held):
             own = builder.add(builder.mul(self.places[seat], segments), segment)
-            term = self.each("terms", (own, 8)) if self.segmented else self.terms[seat]
+            term = self.terms[seat] if self.scoring == "whole" else self.each("terms", (own, 8))
             for vector, slot in enumerate(slots):
                 first = builder.add(self.load(self.lanes, "biases", biases, (vector, size)), term)
+                if self.scoring == "staged":
+                    first = builder.add(first, builder.load(slot))
                 builder.store(first if tile.norm == EUCLIDEAN else self.lanes(None), slot)
         codes = ir.VectorType(ir.IntType(8 * tile.code_bytes), size // tile.code_bytes)
         word_bytes, panel_start = self.lane_bytes * self.copies, (builder.mul(panel, row_bytes), tile.panel)
@@ -189,9 +200,9 @@ class _Writer:
         self.builder.store(value, address(self.builder, self.given[name], self.sum(*offsets), value.type), align=1)
 
 
-def sweep_module(tile: Tile, seats: int, segmented: bool, name: str) -> Any:
+def sweep_module(tile: Tile, seats: int, scoring: Scoring, name: str) -> Any:
     module = ir.Module(name)
-    _Writer(ir.Function(module, _SIGNATURE, name), tile, seats, segmented).write()
+    _Writer(ir.Function(module, _SIGNATURE, name), tile, seats, scoring).write()
     return module
 
 
@@ -199,12 +210,12 @@ _libraries: list[Any] = []
 
 
 @cache
-def sweep_address(tile: Tile, seats: int, segmented: bool) -> int:
+def sweep_address(tile: Tile, seats: int, scoring: Scoring) -> int:
     """Where a tile's compiled sweep lies. It takes a few hundredths of a second, so it is not cached on disk."""
     with global_compiler_lock:
         name = f"nearkin_sweep_{len(_libraries)}"
         _libraries.append(cpu_target.target_context.codegen().create_library(name))
-        _libraries[-1].add_ir_module(sweep_module(tile, seats, segmented, name))
+        _libraries[-1].add_ir_module(sweep_module(tile, seats, scoring, name))
         return int(_libraries[-1].get_pointer_to_function(name))
 
 
