@@ -17,7 +17,7 @@ import numpy as np
 
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.partition import partition
+from nearkin.search.partition import Partition, partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
@@ -51,8 +51,7 @@ class Cells:
         runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
             if self._sorted:
-                leads = [np.concatenate(in_threads(lambda run: plan.sketch.lead(points, rows[run]), runs, threads))]
-                self._partition = partition(leads.pop(), plan.size, threads)  # Popped, so as to be freed at once.
+                self._partition = _partitioned(plan.sketch, points, rows, runs, plan.size, threads)
                 rows = rows[self._partition.order]
             self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads, plan.formless)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
@@ -197,6 +196,15 @@ class Cells:
         for run in slices(len(visits), 8 * QUERIES * max(1, 2**25 // (self._size * self._matrix.width))):
             scan_cells(self._metric, self._matrix, squares, *using, visits[run], blunt, passed[run], shortlist)
         return passed
+
+
+def _partitioned(sketch: Sketch, points: Points, rows: Array, runs: list[slice], size: int, threads: int) -> Partition:
+    first = sketch.lead(points, rows[:1])
+    leads = np.empty((len(rows), first.shape[1]), first.dtype)
+    in_threads(lambda run: np.copyto(leads[run], sketch.lead(points, rows[run])), runs, threads)
+    cut = partition(leads, size, threads)
+    corners = cut.boxes.corners[:, : sketch.leading.shape[-1]]  # A further column only steers, and bounds nothing.
+    return cut._replace(boxes=cut.boxes._replace(corners=np.ascontiguousarray(corners)))
 
 
 def _aligned(size: int) -> Array:

@@ -11,12 +11,15 @@ from nearkin.search.codes import FILL, Coding
 from nearkin.search.exact import EUCLIDEAN, Array
 from nearkin.search.points import Points
 from nearkin.search.simd import LANES
-from nearkin.search.sketch import LEADING, Columns, Components, Sketch, gathered
+from nearkin.search.sketch import LEADING, Columns, Components, Flags, Sketch, gathered
 from nearkin.search.tile import tile_for
 from nearkin.search.vectors import slices
+from nearkin.spill import is_mapped
 from nearkin.threads import in_threads, single_blas
 
 _WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
+_MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
+_FLAGS_GAIN = 15  # Asked of the estimate, since boxes see only part of what flags do.
 _PROBES, _PROBED, _FITTED = 64, 768, 1536
 _STAGE = 32
 
@@ -65,6 +68,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
         probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
         visited = probe.visited(probed[:, columns.leading[:2]])
+        if queries >= _QUERIES_FOR_FLAGS and (flagged := _flagged(columns, points, rows[sampled], probe, visited)):
+            return Plan(flagged, 512)
         formless = probe.directions() > min(width / 2, 128)
         costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, finest)}
         if project:
@@ -77,6 +82,24 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
                 sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :LEADING]), stage)
                 return Plan(sketch, _size(count, kept, share))
     return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
+
+
+def _flagged(columns: Columns, points: Points, sampled: Array, probe: "_Probe", visited: float) -> Columns | None:
+    """The same columns led by flags, if those would leave far fewer cells to be `visited`."""
+    sample = probe.sample[:, : points.matrix.shape[1]]
+    low, high = sample.min(axis=0), sample.max(axis=0)
+    is_flag = ((sample == low) | (sample == high)).all(axis=0) & (low < high)
+    if not is_flag.any() or is_mapped(points.matrix):  # Wide leads take more memory than a map may have.
+        return None
+    widest = np.argsort(-sample.std(axis=0, dtype=np.float64), kind="stable")
+    flags, others = widest[is_flag[widest]][:_MOST_FLAGS], widest[~is_flag[widest]][: LEADING - 1]
+    if _FLAGS_GAIN * probe.visited(sample[:, [*flags, *others[:2]]]) > visited:
+        return None
+    values = columns.of(points, sampled[: len(sample)])
+    low, high = values.min(axis=0), values.max(axis=0)
+    powers = np.frexp((high - low).max())[1].clip(-80, 80) + 10 + np.arange(len(flags))[::-1]
+    bits = (2.0**powers).astype(np.promote_types(points.matrix.dtype, np.float32))
+    return columns._replace(leading=np.r_[flags, others], flags=Flags((low + high)[flags] / 2, bits))
 
 
 def _size(count: int, width: int, visited: float) -> int:

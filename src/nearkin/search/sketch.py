@@ -52,12 +52,25 @@ class Source(NamedTuple):
         return cls(rows_of(points.matrix), rows, points.scales(rows))
 
 
+class Flags(NamedTuple):
+    """Leading columns of two values each, such as one-hot levels. A split at the median would leave both values on
+    one side, and no box narrower. So their pattern, as one more column, steers the splits until it is used up."""
+
+    middles: Array
+    bits: Array  # What each flag adds to that column: so much that it is always the widest.
+
+    def steered(self, leads: Array) -> Array:
+        pattern = np.einsum("ij,j", leads[:, : len(self.bits)] > self.middles, self.bits)
+        return np.column_stack([leads, pattern])
+
+
 class Columns(NamedTuple):
     """Every column as it is."""
 
     width: int  # Padded to a multiple of eight.
     leading: Array  # The few columns that cells are split and boxed on.
     stage: int = 0
+    flags: Flags | None = None
 
     @classmethod
     def of_width(cls, width: int) -> "Columns":
@@ -74,12 +87,15 @@ class Columns(NamedTuple):
 
     def lead(self, points: Points, rows: Array) -> Array:
         lead = some_of(points.matrix, rows).take(self.leading, axis=1)
-        return np.asarray(lead * points.scales(rows)[:, None] if len(points.squares) else lead)
+        return self._steered(lead * points.scales(rows)[:, None] if len(points.squares) else lead)
+
+    def _steered(self, leads: Array) -> Array:
+        return self.flags.steered(leads) if self.flags else leads
 
     def of_queries(self, queries: Points) -> Sketched:
         ready = queries.matrix.shape[1] == self.width and not len(queries.squares)
         sketches = queries.matrix if ready else self.of(queries, np.arange(len(queries.matrix)))
-        return Sketched(sketches, sketches.take(self.leading, axis=1), 1.0, np.zeros(len(sketches)))
+        return Sketched(sketches, self._steered(sketches.take(self.leading, axis=1)), 1.0, np.zeros(len(sketches)))
 
 
 class Components(NamedTuple):
