@@ -62,7 +62,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         return plan
     most = min(columns.width * 3 // 4, count // 4, _WIDTHS[-1] if width > 1000 else 256) // LANES * LANES
     project = scanning > _FITTED * width * min(width, 3 * most) / 2 + 40 * most**3
-    sampled = np.random.default_rng(0).choice(count, min(count, _PROBES + _PROBED + _FITTED) if project else 256, False)
+    size = min(count, _PROBES + _PROBED + _FITTED) if project else min(256, _PROBES + 32 + 2**18 // width)
+    sampled = np.random.default_rng(0).choice(count, size, False)
     sample = gathered(points, rows[sampled], centre, 1 / typical, np.float32)
     with single_blas():
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
@@ -71,7 +72,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
         if queries >= _QUERIES_FOR_FLAGS and (flagged := _flagged(columns, points, rows[sampled], probe, visited)):
             return Plan(flagged, 512)
         formless = probe.directions() > min(width / 2, 128)
-        costs = {size: probe.cost(probe.squares, columns.width, size, visited) for size in (1, finest)}
+        costs = {each: probe.cost(probe.squares, columns.width, each, visited) for each in (1, finest)}
         if project:
             basis = _principal(sample[len(probed) :], most, threads)
             cost, kept, share = probe.best_width(projected := _product(probed, basis, threads), queries)

@@ -95,7 +95,7 @@ class Sparse:
         corners, firsts = self._partition.boxes
         self._boxes, self._rows = Boxes(corners[:, :-1].copy(), firsts), rows[self._partition.order]
         ends = np.append(0, np.cumsum(np.where(common, 0, self._filled)))
-        self._postings = Compressed(ends, np.empty(ends[-1], np.int32), np.empty(ends[-1]), len(rows))
+        self._postings = Compressed(ends, np.empty(ends[-1], np.int32), np.empty(ends[-1], np.int32), len(rows))
         filling = ends.copy()
         for run in runs:
             _post(self._split(_taken(points, self._partition.order[run])).rare, run.start, filling, self._postings)
@@ -215,11 +215,15 @@ def _split(
 
 @entry
 def _post(rare: Compressed, first: int, filling: Array, postings: Compressed) -> None:
-    """Add rows, numbered from `first`, to the inverted index. `filling` has each column's next free place."""
+    """Add rows, numbered from `first`, to the inverted index. `filling` has each column's next free place.
+
+    A value is kept as the upper half of its bits, rounded away from 0, which can only overstate a saving.
+    """
     for row in range(len(rare.starts) - 1):
         for place in range(rare.starts[row], rare.starts[row + 1]):
             free = at(filling, rare.columns[place])
-            postings.columns[free[0]], postings.values[free[0]] = first + row, rare.values[place]
+            upper = (np.float64(rare.values[place]).view(np.int64) + 0xFFFFFFFF) >> 32
+            postings.columns[free[0]], postings.values[free[0]] = first + row, upper
             free[0] += 1
 
 
@@ -232,7 +236,8 @@ def _note_savings(
     for entry_ in range(rare.starts[query], rare.starts[query + 1]):
         column, own = rare.columns[entry_], rare.values[entry_]
         for posting in range(postings.starts[column], postings.starts[column + 1]):
-            place, value = at(postings.columns, posting)[0], at(postings.values, posting)[0]
+            place, upper = at(postings.columns, posting)[0], np.int64(at(postings.values, posting)[0])
+            value = np.int64(upper << 32).view(np.float64)
             if metric == CHEBYSHEV:  # A largest gap does not split, so every row that shares a column is measured.
                 saving = np.inf
             elif metric == MANHATTAN:
