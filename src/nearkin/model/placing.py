@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from nearkin.space import Array, Points, Space
+from nearkin.space import Array, FixedSpace, Points, Space
 from nearkin.spill import is_mapped, on_disk
 from nearkin.threads import in_threads
 
@@ -13,26 +13,33 @@ _PLACED_TOGETHER, _TURNED_TOGETHER = 16_384, 2048  # Rows.
 
 def coordinates(space: Space, frame: pl.DataFrame, columns: list[str], threads: int) -> list[pl.DataFrame]:
     """Each coordinate under its name, in the order of `columns`, and then the shared ones."""
+    vectors = _by_column(space, frame, threads)
+    places = {name: place for place, name in enumerate(columns)}
     owners, names = zip(*space.coordinates, strict=True)
-    vectors: Array = np.empty((len(frame), len(names)), space.dense_type or float, "F")
+    order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
+    return [pl.DataFrame({names[at]: vectors[:, at]}) for at in order]
+
+
+def _by_column(space: Space, frame: pl.DataFrame, threads: int) -> Array:
+    if isinstance(space, FixedSpace):  # It fills them that way round.
+        vectors = space.encode(frame, threads).vectors
+        return vectors if space.dense_type else vectors.toarray("F")
+    vectors = np.empty((len(frame), len(space.coordinates)), space.dense_type, "F")
 
     def place(start: int) -> None:
-        run = slice(start, start + _PLACED_TOGETHER)
-        part = space.encode(frame[run], threads).vectors
-        part = part if space.dense_type else part.toarray()
+        part = space.encode(frame[run := slice(start, start + _PLACED_TOGETHER)]).vectors
         for first in range(0, len(part), _TURNED_TOGETHER):  # So few stay in the processor's cache.
             vectors[run][first : first + _TURNED_TOGETHER] = part[first : first + _TURNED_TOGETHER]
 
     in_threads(place, range(0, len(frame), _PLACED_TOGETHER), threads)
-    places = {name: place for place, name in enumerate(columns)}
-    order = np.argsort([places.get(owner, len(places)) for owner in owners], kind="stable")
-    return [pl.DataFrame({names[at]: vectors[:, at]}) for at in order]
+    return vectors
 
 
 def placed(space: Space, frame: pl.DataFrame, rows: Array, threads: int) -> Points:
     """Some rows of a frame. If their numbers are mapped, so are their coordinates, unless those are sparse."""
     frame, mapped = frame[:, space.columns], is_mapped(rows)
-    if not space.dense_type or (len(rows) <= _PLACED_TOGETHER and not mapped):
+    scattered = len(rows) > _PLACED_TOGETHER and (np.diff(rows) < 0).any()
+    if not (space.dense_type and (mapped or scattered)):
         return space.encode(frame[rows], threads)
     blank, width, step = np.empty, len(space.coordinates), _PLACED_TOGETHER
     if mapped:
