@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
-from nearkin.search import cells, plan, sparse, tree
+from nearkin.search import cells, plan, sparse, vectors
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
@@ -266,7 +266,7 @@ def test_a_map_of_any_layout_gets_a_route(convert, monkeypatch, tmp_path, oracle
 
 @pytest.mark.parametrize(("shape", "dtype"), [("normal", "f4"), ("ties", "i2"), ("repeats", "f8"), ("wild row", "f8")])
 def test_a_tree_without_leaves(shape, dtype, monkeypatch, oracle):
-    monkeypatch.setattr(tree, "_SPARE_BYTES", -np.inf)
+    monkeypatch.setattr(vectors, "_SPARE_BYTES", -np.inf)
     rows, queries = (values.astype(dtype) for values in oracle.make(shape, 5001, 15))
     index, truth = oracle.routed("tree", rows), oracle.distances(queries, rows, "euclidean")
     oracle.assert_nearest(index.search(queries, 7), truth)

@@ -22,7 +22,7 @@ from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
-from nearkin.search.sketch import Columns, Components, Sketch
+from nearkin.search.sketch import LEADING, Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
 from nearkin.search.vectors import slices
@@ -43,7 +43,7 @@ class _Filter(NamedTuple):
 
 class Cells:
     def __init__(self, points: Points, rows: Array, metric: int, threads: int, queries: int, k: int) -> None:
-        """Built to suit about this many `queries`, for `k` rows each."""
+        """Built to suit about this many `queries`, for `k` rows each. It takes over `rows`, which must ascend."""
         self._points, self._metric, self._matrix = points, metric, rows_of(points.matrix)
         plan = plan_for(points, rows, norm_of(metric), queries, k, threads)
         self._sketch, self._size, width = plan.sketch, plan.size, self._matrix.width
@@ -52,7 +52,7 @@ class Cells:
         with plan.sketch.working():
             if self._sorted:
                 self._partition = _partitioned(plan.sketch, points, rows, runs, plan.size, threads)
-                rows = rows[self._partition.order]
+                rows = self._partition.order
             self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads, plan.formless)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
@@ -199,12 +199,20 @@ class Cells:
 
 
 def _partitioned(sketch: Sketch, points: Points, rows: Array, runs: list[slice], size: int, threads: int) -> Partition:
+    """The rows split into cells. It takes over `rows`, and reorders them."""
+    if points.matrix.shape[1] <= LEADING and not len(points.squares):
+        return partition(points.matrix, size, threads, rows=rows)
+    cut = partition(_leads(sketch, points, rows, runs, threads), size, threads)
+    rows[:] = rows[cut.order]
+    corners = cut.boxes.corners[:, : sketch.leading.shape[-1]]  # A further column only steers, and bounds nothing.
+    return cut._replace(order=rows, boxes=cut.boxes._replace(corners=np.ascontiguousarray(corners)))
+
+
+def _leads(sketch: Sketch, points: Points, rows: Array, runs: list[slice], threads: int) -> Array:
     first = sketch.lead(points, rows[:1])
     leads = np.empty((len(rows), first.shape[1]), first.dtype)
     in_threads(lambda run: np.copyto(leads[run], sketch.lead(points, rows[run])), runs, threads)
-    cut = partition(leads, size, threads)
-    corners = cut.boxes.corners[:, : sketch.leading.shape[-1]]  # A further column only steers, and bounds nothing.
-    return cut._replace(boxes=cut.boxes._replace(corners=np.ascontiguousarray(corners)))
+    return leads
 
 
 def _aligned(size: int) -> Array:

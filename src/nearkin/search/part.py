@@ -190,11 +190,11 @@ class Part:
         return Cells(points, rows, code, self._threads, queries, min(k, 100))
 
 
-def _prunes_well(tree: Route, points: Points, rows: Array, queries: int) -> bool:
+def _prunes_well(tree: Tree, points: Points, rows: Array, queries: int) -> bool:
     """Whether a few of the rows find their neighbours in few leaves. That depends more on the data than its width."""
     probes = dense(pick(points.matrix, rows[:: -(-len(rows) // 24)]))
     leaves = tree.fill(Points(probes, points.squares), Shortlist.empty(len(probes), room_for(11), 11, np.inf))
-    return bool(leaves / len(probes) < 100 + 2 * len(rows) / queries)
+    return bool(leaves / len(probes) * (1 if tree.has_leaves else 5) < 100 + 2 * len(rows) / queries)
 
 
 class _Masked:

@@ -13,7 +13,7 @@ from nearkin.search.points import Points
 from nearkin.search.simd import LANES
 from nearkin.search.sketch import LEADING, Columns, Components, Flags, Sketch, gathered
 from nearkin.search.tile import tile_for
-from nearkin.search.vectors import slices
+from nearkin.search.vectors import can_spare, slices
 from nearkin.spill import is_mapped
 from nearkin.threads import in_threads, single_blas
 
@@ -55,7 +55,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
     centre = np.partition(few, 31, axis=0)[31]
     gaps = np.abs(few - centre)
-    columns = columns._replace(leading=np.argsort(-gaps.sum(axis=0)[:width], kind="stable")[:LEADING])
+    leading = LEADING if _has_room(points, LEADING) else LEADING // 2
+    columns = columns._replace(leading=np.argsort(-gaps.sum(axis=0)[:width], kind="stable")[:leading])
     plan, typical = Plan(columns, _size(count, columns.width, 0.6)), np.sort(gaps.max(axis=1))[31]
     scanning = count * queries * sweep_cost(columns.width, 1)
     if norm != EUCLIDEAN or not typical > 1e-150 or scanning < 2e7 + 4e4 * width:
@@ -80,9 +81,14 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
                 stage = _STAGE if probe.suits_stages(projected[:, :kept]) else 0
                 blocks = (basis[:, run] for run in slices(kept, stage or kept))
                 mixed = _harmless(np.hstack([block @ _mixing(block.shape[1]) for block in blocks]))
-                sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :LEADING]), stage)
+                sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :leading]), stage)
                 return Plan(sketch, _size(count, kept, share))
     return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
+
+
+def _has_room(points: Points, leading: int) -> bool:
+    """Whether so many columns of every row may be copied, to split the rows on."""
+    return can_spare(len(points.matrix) * (16 + leading * max(4, points.matrix.itemsize)), points.matrix)
 
 
 def _flagged(columns: Columns, points: Points, sampled: Array, probe: "_Probe", visited: float) -> Columns | None:
@@ -94,6 +100,8 @@ def _flagged(columns: Columns, points: Points, sampled: Array, probe: "_Probe", 
         return None
     widest = np.argsort(-sample.std(axis=0, dtype=np.float64), kind="stable")
     flags, others = widest[is_flag[widest]][:_MOST_FLAGS], widest[~is_flag[widest]][: LEADING - 1]
+    if not _has_room(points, len(flags) + len(others) + 1):
+        return None
     if _FLAGS_GAIN * probe.visited(sample[:, [*flags, *others[:2]]]) > visited:
         return None
     values = columns.of(points, sampled[: len(sample)])

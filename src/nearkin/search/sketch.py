@@ -87,7 +87,9 @@ class Columns(NamedTuple):
 
     def lead(self, points: Points, rows: Array) -> Array:
         lead = some_of(points.matrix, rows).take(self.leading, axis=1)
-        return self._steered(lead * points.scales(rows)[:, None] if len(points.squares) else lead)
+        if len(points.squares):
+            lead = (lead * points.scales(rows)[:, None]).astype(np.float32)
+        return self._steered(lead)
 
     def _steered(self, leads: Array) -> Array:
         return self.flags.steered(leads) if self.flags else leads
@@ -95,7 +97,8 @@ class Columns(NamedTuple):
     def of_queries(self, queries: Points) -> Sketched:
         ready = queries.matrix.shape[1] == self.width and not len(queries.squares)
         sketches = queries.matrix if ready else self.of(queries, np.arange(len(queries.matrix)))
-        return Sketched(sketches, self._steered(sketches.take(self.leading, axis=1)), 1.0, np.zeros(len(sketches)))
+        margins = np.full(len(sketches), 2.0**-23 if len(queries.squares) else 0.0)  # Unit rows' leads are float32.
+        return Sketched(sketches, self._steered(sketches.take(self.leading, axis=1)), 1.0, margins)
 
 
 class Components(NamedTuple):

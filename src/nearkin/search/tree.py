@@ -22,9 +22,7 @@ from nearkin.search.simd import (
     prefetch,
     scratch_floats,
 )
-from nearkin.search.vectors import is_mapped
-
-_SPARE_BYTES = 150e6  # What a tree with leaves may take, beyond half the size of the rows.
+from nearkin.search.vectors import can_spare
 
 
 class Recent(NamedTuple):
@@ -48,9 +46,9 @@ class Tree:
         matrix, self._metric = points.matrix, metric
         leaves = np.empty((-(-len(rows) // LEAF), matrix.shape[1], LEAF), np.result_type(matrix, np.float32))
         size = leaves.nbytes + len(rows) * (9 + matrix.shape[1])  # With the order and the boxes.
-        self._has_leaves = size < matrix.nbytes / 2 + _SPARE_BYTES or is_mapped(matrix)
-        self._partition = partition(matrix, LEAF, threads, leaves if self._has_leaves else None, rows)
-        self._source = rows_of(leaves if self._has_leaves else matrix)
+        self.has_leaves = can_spare(size, matrix)
+        self._partition = partition(matrix, LEAF, threads, leaves if self.has_leaves else None, rows)
+        self._source = rows_of(leaves if self.has_leaves else matrix)
 
     def homes(self, queries: Points) -> Array:
         return self._partition.homes(queries.matrix)
@@ -58,7 +56,7 @@ class Tree:
     def fill(self, queries: Points, shortlist: Shortlist) -> int:
         """Gives the number of leaves that it measured."""
         (rows, _, _, boxes), (count, width) = self._partition, queries.matrix.shape
-        room = 0 if self._has_leaves else 1 << count.bit_length()
+        room = 0 if self.has_leaves else 1 << count.bit_length()
         recent = Recent(np.empty((room, width, LEAF)), np.full(room, -1))
         homes = self.homes(queries)
         return search_tree(self._metric, boxes, self._source, recent, rows, queries.matrix, homes, shortlist)
@@ -67,7 +65,7 @@ class Tree:
     def taken_apart(self) -> tuple[Any, ...]:
         """As plain arrays and numbers, which are the quickest to pass to a kernel."""
         rows, columns, thresholds, boxes = self._partition
-        return self._metric, *boxes, *self._source, self._has_leaves, rows, columns, thresholds
+        return self._metric, *boxes, *self._source, self.has_leaves, rows, columns, thresholds
 
 
 @inline

@@ -15,6 +15,7 @@ from nearkin.threads import in_threads
 
 Matrix = Any
 LARGEST = 4e153  # Beyond this, over the root of the width, a sum of squared gaps could overflow.
+_SPARE_BYTES = 150e6
 
 
 def is_sparse(values: object) -> bool:
@@ -28,6 +29,11 @@ def is_sparse(values: object) -> bool:
 def is_readable(matrix: Array) -> bool:
     """Whether kernels can read a dense matrix where it lies."""
     return matrix.flags.c_contiguous and matrix.dtype in KINDS
+
+
+def can_spare(size: float, matrix: Array) -> bool:
+    """Whether a route may take so many bytes: half as many as the rows do, and some more."""
+    return bool(size < matrix.nbytes / 2 + _SPARE_BYTES or is_mapped(matrix))
 
 
 def readable_on_disk(matrix: Array) -> Array:
