@@ -48,8 +48,9 @@ class Asker(NamedTuple):
 
     def within(self, queries: Matrix, radius: float, k: int = EVERY, own: Array | None = None) -> Found:
         """Each query's rows within `radius`, or the k nearest of them. One that finds only its `own` row gives none."""
-        room, counts = 512 if k == EVERY else room_for(k), np.zeros(queries.shape[0], np.int64)
-        pieces = []
+        # Room that goes unused is still a page to touch, which matters where asking again would cost little.
+        room = room_for(k) if k < EVERY else 136 if self._effort < 20_000 else 520
+        counts, pieces = np.zeros(queries.shape[0], np.int64), []
 
         def answer(chunk: Array, points: Points, room: int = room) -> None:
             shortlist = self._shortlist(points, room, k, radius)
@@ -79,6 +80,10 @@ class Asker(NamedTuple):
         in_threads(place, range(len(pieces)), self.threads)
         return found
 
+    @property
+    def _effort(self) -> float:
+        return sum(route.effort for _, route in self.routes)
+
     def _points(self, queries: Matrix) -> Points:
         if not self.sparse:
             matrix = dense(queries)  # A read-only one would compile second copies of kernels.
@@ -94,7 +99,7 @@ class Asker(NamedTuple):
     def _by_chunk(self, queries: Matrix, room: int, answer: Callable[[Array, Points], None]) -> None:
         count = queries.shape[0]
         step = max(1, min([_ENTRIES // room, *(route.chunk for _, route in self.routes)]))
-        effort = count * (30 * room + sum(route.effort for _, route in self.routes))
+        effort = count * (30 * room + self._effort)
         threads = self.threads if effort > _WORTH_THREADS else 1
         if count == 1 or (0 < count <= step and threads == 1):
             answer(np.arange(count), self._points(queries))

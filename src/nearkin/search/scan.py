@@ -231,7 +231,7 @@ def scan_cells(
             for seat in range(seated):
                 query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
                 scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
-                if counts[seat] - 6 > k:
+                if counts[seat] - 6 - (k >> 2) > k:
                     arrange(scores, passed, counts[seat], k - 1, k)
                 for place in range(counts[seat]):
                     if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:

@@ -196,8 +196,12 @@ def tighten(shortlist: Shortlist, query: int, spare: int) -> bool:
         return False
     start = query * shortlist.rows.shape[1]
     distances = at(shortlist.distances, start)
-    arrange(distances, at(shortlist.rows, start), count, k - 1, k)
-    shortlist.counts[query], shortlist.limits[query] = k, distances[k - 1]
+    if count > k:
+        arrange(distances, at(shortlist.rows, start), count, k - 1, k)
+    furthest = distances[k - 1]
+    for place in range(k if count == k else 0):
+        furthest = larger(furthest, distances[place])
+    shortlist.counts[query], shortlist.limits[query] = k, furthest
     return True
 
 
