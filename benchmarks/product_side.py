@@ -12,7 +12,7 @@ import pandas as pd
 from timing import PAUSE
 
 GIVEN, NEIGHBOURS, TOP = 15, 5, 100
-LONG, ENOUGH, MOST_RUNS = 4, 0.7, 7  # Seconds: for a first run that is not repeated, and for all the repeats.
+LONG, ENOUGH, MOST_RUNS = 10, 0.7, 7  # Seconds: for a first run that is not repeated, and for all the repeats.
 
 
 def frame(name):

@@ -143,6 +143,10 @@ def _one_wild_row(rows, queries):
     return rows, queries
 
 
+def _very_wide(queries):
+    return race(*np.split(np.random.default_rng(1).standard_normal((5000 + queries, 10_000), "f4"), [5000]))
+
+
 GROUPS = {
     "Wide": {
         "fashion": partial(nearest, "fashion", 5000),
@@ -193,8 +197,7 @@ GROUPS = {
         "unlike queries, sift": partial(awkward, lambda rows, queries: (rows, queries[:, ::-1] * 2), "sift"),
         "1e-30 beside 1e30": partial(awkward, lambda *both: (half * np.logspace(-30, 30, 64) for half in both)),
         "identical rows": partial(awkward, lambda rows, queries: (rows[np.arange(len(rows)) % 5], queries)),
-        "10,000 columns": lambda: race(
-            *np.split(np.random.default_rng(1).standard_normal((5500, 10_000), "f4"), [5000])
-        ),
+        "10,000 columns": partial(_very_wide, 2000),
+        "the same, 500 queries": partial(_very_wide, 500),
     },
 }

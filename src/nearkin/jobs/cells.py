@@ -49,7 +49,8 @@ class Patch:
             )
         values = pl.Series(_nearest_whole(numbers) if typed.dtype.is_integer() else numbers)
         # Past 2 ** 53, the float for the largest value can be too large for the type.
-        values = values.cast(typed.dtype, strict=False).fill_null(typed.max())
+        values = values.cast(typed.dtype, strict=False)
+        values = values.fill_null(typed.max()) if values.has_nulls() else values
         return cls(column.name, gifts.rows, values, known, None)
 
     def written(self, cells: pl.Series, form: Format) -> pl.Series:
@@ -66,6 +67,8 @@ class Patch:
             more = self._spelled(cells, form)
         places = np.arange(len(cells))
         places[self.rows] = len(cells) + np.arange(len(more))
+        if cells.dtype == more.dtype:
+            return pl.concat([cells, more])[places]
         return pl.concat([cells.to_frame(), more.to_frame(self.name)], how="vertical_relaxed").to_series()[places]
 
     def _spelled(self, cells: pl.Series, form: Format) -> pl.Series:

@@ -13,6 +13,7 @@ from nearkin.jobs.setting import Placed, Setting
 from nearkin.search import Pairs
 from nearkin.search.asking import Found
 from nearkin.search.closest import closest_pairs
+from nearkin.search.index import cut_into_parts
 from nearkin.space import Array, FixedSpace, Metric, Points
 from nearkin.wording import counted
 
@@ -58,7 +59,7 @@ class Closest:
         self._index = self._metric.index(known.vectors, setting.threads)
         parts = min(_MOST_PARTS, len(known) // _ROWS_IN_A_PART)
         if self._plain and parts > 1 and any(column.kind == "text" for column in setting.space.sources):
-            self._index.cut(parts)
+            cut_into_parts(self._index, parts)
 
     def top(self, top: int | None) -> Pairs:
         rows, within = len(self._index), self._sieve.max_distance

@@ -139,10 +139,8 @@ class Model:
         )
         if self.task == "classify":
             labels = self.pollster.target.labels(self.request.table)
-            columns = {
-                "prediction": labels.gather(pl.Series(answers.values).replace(-1, None)),
-                "confidence": answers.confidence,
-            }
+            winners = pl.Series(answers.values).scatter((answers.values < 0).nonzero()[0], None)
+            columns = {"prediction": labels.gather(winners), "confidence": answers.confidence}
         else:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual

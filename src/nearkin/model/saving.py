@@ -4,7 +4,7 @@ The records below and their fields are the file format: renaming one needs a new
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,7 @@ _PLAIN = {str, int, float, bool, type(None)}
 _PARTS = (Scaled, OneHot, Grams, Place, Partner, Dial, Ranged, Knots, Levels, Link)
 _SPACES = (Column, Metric, Kilometres, Gower, FixedSpace, LearnedSpace, *_PARTS)
 _RECORDS = {record.__name__: record for record in (Request, Options, Fit, Target, Choice, Rule, Trust, *_SPACES)}
+_FIELDS = {record: [part.name for part in fields(record)] for record in _RECORDS.values()}
 
 
 def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
@@ -39,11 +40,11 @@ def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
     def packed(value: Any) -> Any:
         if type(value) in _PLAIN:
             return value
+        if type(value) in _FIELDS:
+            return {type(value).__name__: {name: packed(getattr(value, name)) for name in _FIELDS[type(value)]}}
         if isinstance(value, np.ndarray | Table):
             arrays[name := str(len(arrays))] = to_bytes(value) if isinstance(value, Table) else value
             return {"table" if isinstance(value, Table) else "array": name}
-        if is_dataclass(value):
-            return {type(value).__name__: {part.name: packed(getattr(value, part.name)) for part in fields(value)}}
         if isinstance(value, Mapping):
             return {"dict": {name: packed(item) for name, item in value.items()}}
         if isinstance(value, Sequence) and not isinstance(value, str):
@@ -58,8 +59,8 @@ def save(path: PathLike, request: Request, fit: Fit, notes: list[str]) -> None:
 
 def restore(saved: store.Saved, path: PathLike) -> tuple[Request, Fit, list[str]]:
     def unpacked(value: Any, field: str = "") -> Any:
-        if not isinstance(value, dict):
-            return list(map(unpacked, value)) if isinstance(value, list) else value
+        if type(value) is not dict:
+            return list(map(unpacked, value)) if type(value) is list else value
         ((kind, content),) = value.items()
         if kind == "table":
             return from_bytes(saved.arrays[content])

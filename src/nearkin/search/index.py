@@ -155,15 +155,6 @@ class Index:
 
         return closest_pairs(ask, count, top and int(top), np.inf if radius is None else _checked_radius(radius))
 
-    def cut(self, parts: int) -> None:
-        """Hold the rows in so many parts, between which `pairs` compares them once and not twice.
-
-        That pays only where a search can rule out few rows.
-        """
-        matrix = self._vectors()
-        runs = slices(len(self), -(-len(self) // parts))
-        self._parts = [part for run in runs for part in self._parts_of(matrix[run])]
-
     def add(self, vectors: Any) -> None:
         """Add rows, numbered on from the last. What the metric estimated from the first rows stays as it is."""
         matrix = self._fitting(vectors, "new vectors")
@@ -243,6 +234,12 @@ class Index:
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
         return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads)
+
+
+def cut_into_parts(index: Index, parts: int) -> None:
+    """`pairs` compares rows of different parts once and not twice, which pays where a search can rule out few."""
+    matrix, runs = index._vectors(), slices(len(index), -(-len(index) // parts))
+    index._parts = [part for run in runs for part in index._parts_of(matrix[run])]
 
 
 def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:

@@ -74,7 +74,10 @@ class Column:
 
     def levels(self, frame: pl.DataFrame) -> list[Level]:
         """The levels present, sorted."""
-        return spelled(frame[self.name]).unique().sort(nulls_last=True).to_list()
+        cells = spelled(frame[self.name])
+        if len(cells) <= _FEW_CELLS:
+            return [*sorted(set(cells.to_list()) - {None}), *[None] * cells.has_nulls()]
+        return cells.unique().sort(nulls_last=True).to_list()
 
     def holds_only(self, frame: pl.DataFrame, levels: Sequence[Level]) -> bool:
         """Whether every cell is one of `levels`, just as it is spelled there."""

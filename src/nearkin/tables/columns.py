@@ -116,7 +116,9 @@ def _may_be(column: Column, kind: str) -> bool:
     looks_right = may_be_number if kind == "number" else may_be_date
     if (first := column.cells[0]) is not None and looks_right(first):
         return True
-    return any(map(looks_right, column.sample)) or (column.cells.count() >= 200 and all(map(is_gap, column.sample)))
+    if sum(map(looks_right, column.sample)) > len(column.sample) // 25:
+        return True
+    return column.cells.count() >= 200 and all(map(is_gap, column.sample))
 
 
 def _may_be_clock(column: Column) -> bool:

@@ -224,9 +224,10 @@ def _from_arrow_column(column: Any) -> pl.Series:
 
 
 def _from_pandas(frame: Any) -> Source:
-    columns = [_from_pandas_column(column) for _, column in frame.items()]
+    given = [column for _, column in frame.items()]
+    columns = list(map(_from_pandas_column, given))
     labels = [" ".join(map(str, label)) if isinstance(label, tuple) else label for label in frame.columns]
-    categories = {at for at, dtype in enumerate(frame.dtypes) if dtype.name == "category"}
+    categories = {at for at, column in enumerate(given) if column.dtype.kind == "O" and column.dtype.name == "category"}
     return _source(labels, columns, "the table", origin="pandas", index=frame.index, categories=categories)
 
 

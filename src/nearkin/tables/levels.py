@@ -57,6 +57,8 @@ def respell(cells: pl.Series, spellings: dict[str, str], where: str) -> pl.Serie
 
 def distinct_spellings(cells: pl.Series) -> list[str]:
     """The distinct cells. Of very many, only a sample and those that cleaning could touch."""
+    if len(cells) <= _MANY_LEVELS:  # Sooner done than a Polars query is begun.
+        return [cell for cell in dict.fromkeys(cells.to_list()) if cell is not None]
     distinct = cells.head(_FIRST_ROWS).unique()
     if len(cells) > _FIRST_ROWS:
         # The first rows usually hold every level, and comparing hashes is quicker than comparing text.

@@ -61,6 +61,7 @@ _TIME = re.compile(
 # Too like names to tell a header by, but worth a full reading.
 _RARE_NUMBER = re.compile(rf"[-+]?\d[\d.,'\s]*\s{WORD_UNIT}|-?{CURRENCY} ?\d[\d.,]* ?(?i:{'|'.join(MULTIPLES)})")
 _RARE_DATE = re.compile(r"(?i)q[1-4][-/ ]?\d{4}|\d{4}[-/ ]?q[1-4]")
+_PHONE = re.compile(r"^\d{3}[-/. ]|^\d+[-/. ]\d{3}[-/. ]")  # Three digits are no day, month or year.
 _NOTHING = re.compile(r"(?i)none|nil")
 _LONGEST_VALUE = 60
 
@@ -95,6 +96,8 @@ def may_be_number(cell: str) -> bool:
 
 
 def may_be_date(cell: str) -> bool:
+    if _PHONE.search(cell):
+        return False
     return looks_like_date(cell) or bool(_RARE_DATE.fullmatch(cell.strip(PADDING)))
 
 
