@@ -7,6 +7,7 @@ import pytest
 import nearkin
 from nearkin.model import contenders, placing, polling
 from nearkin.space import Column
+from nearkin.spill import is_mapped
 
 
 @pytest.fixture(params=["price", "sold"])
@@ -37,6 +38,23 @@ def test_the_first_answers_need_few_known_rows_and_are_the_same(model, houses, m
         assert fresh.predict(new, rows=[row]).equals(expected[row])
         assert fresh.explain(new[row])[0].neighbors == why[row].neighbors
     assert np.median([near.mean() for near in kept]) < 0.3
+
+
+def test_a_mapped_model_stays_mapped_where_few_rows_can_be_ruled_out(model, houses, monkeypatch, tmp_path):
+    new, mapped = houses(1, seed=2), []
+
+    def watched(*arguments):
+        mapped.append(is_mapped((points := placing.placed(*arguments)).vectors))
+        return points
+
+    model.add(houses(1000, seed=3))
+    expected = model.predict(new)
+    model.save(tmp_path / "model.nearkin")
+    monkeypatch.setattr(polling, "relative_cost", lambda known, asked: 0)
+    monkeypatch.setattr(polling, "_MOST_CONTENDERS", 0)
+    monkeypatch.setattr(polling, "placed", watched)
+    assert nearkin.load(tmp_path / "model.nearkin", mapped=True).predict(new).equals(expected)
+    assert mapped == [True]
 
 
 @pytest.mark.parametrize("scale", ["auto", "standard"])

@@ -30,6 +30,7 @@ from nearkin.wording import counted
 _ROWS_AT_ONCE = 65_536
 _ASKED_TO_CALIBRATE = 2000
 _MOST_CALIBRATIONS = 256
+_MOST_CONTENDERS = 100_000  # They are placed in memory, even where the model is mapped, and are not kept.
 
 
 class Poll(NamedTuple):
@@ -93,6 +94,8 @@ class Pollster:
         near = contenders(
             space, request.table.frame, known * request.copies(), asked, self.choice.rule.k, self._threads
         )
+        if np.count_nonzero(near) > _MOST_CONTENDERS:
+            return self
         return Pollster(request, replace(fit, rows=fit.rows[near[fit.rows]], twins=None))
 
     def _voters_in(self, space: Space, sieve: Sieve) -> Voters:
