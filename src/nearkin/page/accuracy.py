@@ -7,6 +7,7 @@ import numpy as np
 from nearkin.feedback import collecting
 from nearkin.jobs.evaluation import Evaluation, evaluate, spot_check
 from nearkin.model import Model
+from nearkin.model.fitting import Problem
 from nearkin.space import Array
 
 _FEW_ROWS, _MANY_ROWS = 100, 12_000  # Without copies. Of many, a sample is precise enough.
@@ -15,13 +16,20 @@ _Z = 1.96  # Every interval here is for 95%.
 
 
 def evaluated(model: Model) -> Evaluation:
-    """The model's own held-out answers, unless choosing k on those could flatter them: with very few rows, or where
-    k went by the fewest errors. Then everything is fitted again in folds."""
+    """The model's own held-out answers, unless those could flatter: with very few rows, where k went by the fewest
+    errors, or where copies of known rows were added. Then everything is fitted again in folds."""
     rows = len(model.decided.distinct)
     with collecting(mute=True):
         if rows > _MANY_ROWS:
             return spot_check(model, _SPOT_CHECKED)
-        return evaluate(model) if rows < _FEW_ROWS or model.request.options.weights != "auto" else spot_check(model)
+        if rows < _FEW_ROWS or model.request.options.weights != "auto" or _has_added_copies(model):
+            return evaluate(model)
+        return spot_check(model)
+
+
+def _has_added_copies(model: Model) -> bool:
+    """A fit leaves a row out together with its copies. One that was added since would vote for it."""
+    return len(Problem.of(model.request).known.merged()) < len(model.decided.distinct)
 
 
 @dataclass(frozen=True)
