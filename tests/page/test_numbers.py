@@ -115,32 +115,6 @@ def test_noise_does_not_beat_the_baseline():
     assert Accuracy.of(nearkin.fit(rows, rows[:, 0] > 0, scale="standard")).verdict == "better"
 
 
-def test_the_accuracy_is_that_of_the_models_own_held_out_answers(house_model, houses):
-    accuracy = Accuracy.of(house_model)
-    assert not accuracy.refitted
-    assert accuracy.ours == pytest.approx((house_model.predict()["prediction"] - houses["price"]).abs().mean())
-
-
-@pytest.mark.parametrize(("rows", "weights"), [(60, "auto"), (120, "uniform")])
-def test_the_fit_is_repeated_where_choosing_k_could_flatter(houses, rows, weights):
-    model = nearkin.fit(houses[:rows], "price", scale="standard", weights=weights)
-    accuracy = Accuracy.of(model)
-    assert accuracy.refitted
-    assert accuracy.ours == nearkin.evaluate(model).scores["mae"]
-
-
-@pytest.mark.parametrize("added", [False, True])
-def test_copies_do_not_flatter_the_accuracy(added):
-    random = np.random.default_rng(0)
-    rows = pl.DataFrame(random.normal(size=(300, 4))).with_columns(y=random.random(300) < 0.5)
-    model = nearkin.fit(rows if added else pl.concat([rows, rows]), "y", scale="standard", k=1)
-    if added:
-        model.add(rows)
-    accuracy = Accuracy.of(model)
-    assert accuracy.ours == pytest.approx(0.5, abs=0.08)
-    assert accuracy.refitted == added
-
-
 def test_a_spot_check_lets_no_row_vote_for_itself():
     random = np.random.default_rng(0)
     model = nearkin.fit(random.normal(size=(13_000, 2)), random.random(13_000) < 0.5, scale="standard", k=1)

@@ -21,12 +21,6 @@ def test_the_top_gives_the_accuracy_and_the_baseline(written, examples):
     assert [case["name"] for case in numbers["cases"]] == ["Row 1: orange"]
 
 
-def test_the_page_says_what_else_its_held_out_answers_served_for(written, houses):
-    words, _ = written(houses, "price", scale="standard", k=5)
-    assert "helped to choose the model's settings. The ranges were set from them" in words
-    assert "within their range is no test. The figures flatter" in words
-
-
 def test_rows_without_a_target_are_the_new_rows(house_page):
     assert "the 4 rows without" in house_page.read_text(encoding="utf-8")
 

@@ -104,14 +104,13 @@ def evaluate(
     return _scored(request, goal, known.rows[held], known.targets.take(held), fold, answers, method)
 
 
-def spot_check(model: Model, most: int | None = None) -> Evaluation:
-    """Without fitting again: score the known rows, or `most` of a large table's, as `Model.predict()` answers them."""
-    request, pollster, known = model.request, model.pollster, model.decided.known(model.request, cells=False)
+def spot_check(model: Model, most: int) -> Evaluation:
+    """For a table too large to fit again: score a sample of rows, each answered as by `Model.predict()`."""
+    request, pollster, known = model.request, model.pollster, model.decided.known(model.request)
     _check_classes(pollster.target)
-    places = np.arange(len(known)) if most is None else pollster.choice.spared(len(model.decided.distinct), most)
-    rows, targets = known.rows[places], known.targets.take(places)
-    answers, method = pollster.answers(None, rows, shares=True), "turn, each row without itself"
-    return _scored(request, pollster.target, rows, targets, np.zeros(len(rows), int), answers, method)
+    held = known.take(pollster.choice.spared(len(known.merged()), most))
+    answers, method = pollster.answers(None, held.rows, shares=True), "a sample, each row without itself"
+    return _scored(request, pollster.target, held.rows, held.targets, np.zeros(len(held), int), answers, method)
 
 
 def _check_classes(goal: Target) -> None:

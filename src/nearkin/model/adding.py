@@ -15,6 +15,8 @@ from nearkin.space import Array
 from nearkin.tables import Table, concat, load_table
 from nearkin.tables.values import as_text
 
+_BEYOND_CHANCE = 20
+
 
 def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights: Any) -> tuple[Request, Fit]:
     """`target` and `row_weights` are arrays, which stand in for those columns. Without a weight, a row has the mean."""
@@ -37,7 +39,7 @@ def with_rows(request: Request, fit: Fit, more: Table, target: Any, row_weights:
     added = before + replace(request, table=table.take(slice(before, None))).known_rows()
     frame = table.frame[added]
     fit.space.encode(frame)  # Any error in the rows is raised now, while the model is still whole.
-    fit = replace(_with_known(fit, added), space=fit.space.widened(frame))
+    fit = replace(_with_known(fit, added, table), space=fit.space.widened(frame))
     if fit.target is None or fit.choice is None:
         return request, fit
     goal, rule = fit.target, fit.choice.rule
@@ -69,8 +71,17 @@ def _past_two_classes(request: Request, goal: Target, more: Table) -> tuple[Requ
     return replace(request, table=as_words(known)), as_words(more)
 
 
-def _with_known(fit: Fit, added: Array) -> Fit:
-    if fit.twins is None:
+def _with_known(fit: Fit, added: Array, table: Table) -> Fit:
+    """A copy of a known row becomes its twin, as in a fit, unless rows of this table repeat about as often anyway."""
+    if fit.target is None:
         return replace(fit, rows=np.r_[fit.rows, added])
-    at = len(fit.distinct)
-    return replace(fit, rows=np.insert(fit.rows, at, added), twins=np.insert(fit.twins, at, at + np.arange(len(added))))
+    count, hashes = len(fit.distinct), table.frame[:, [*fit.space.columns, fit.target.name]].hash_rows().to_numpy()
+    repeats = ~pl.Series(hashes[np.r_[fit.distinct, added]]).is_first_distinct().to_numpy()
+    if fit.twins is None and repeats[count:].mean() <= _BEYOND_CHANCE * repeats[:count].mean():
+        return replace(fit, rows=np.r_[fit.rows, added])
+    distinct, copies = np.r_[fit.distinct, added[~repeats[count:]]], added[repeats[count:]]
+    originals = np.flatnonzero(np.isin(hashes[distinct], hashes[copies]))
+    originals = originals[np.argsort(hashes[distinct[originals]], kind="stable")]
+    places = originals[np.searchsorted(hashes[distinct[originals]], hashes[copies])]
+    twins = np.r_[np.arange(len(distinct)), places[:0] if fit.twins is None else fit.twins[count:], places]
+    return replace(fit, rows=np.r_[distinct, fit.rows[count:], copies], twins=twins)

@@ -7,29 +7,16 @@ import numpy as np
 from nearkin.feedback import collecting
 from nearkin.jobs.evaluation import Evaluation, evaluate, spot_check
 from nearkin.model import Model
-from nearkin.model.fitting import Problem
 from nearkin.space import Array
 
-_FEW_ROWS, _MANY_ROWS = 100, 12_000  # Without copies. Of many, a sample is precise enough.
+_MOST_REFITTED = 12_000  # Distinct rows. With more, five further fits take long, and a sample is precise enough.
 _SPOT_CHECKED = 5000
 _Z = 1.96  # Every interval here is for 95%.
 
 
 def evaluated(model: Model) -> Evaluation:
-    """The model's own held-out answers, unless those could flatter: with very few rows, where k went by the fewest
-    errors, or where copies of known rows were added. Then everything is fitted again in folds."""
-    rows = len(model.decided.distinct)
     with collecting(mute=True):
-        if rows > _MANY_ROWS:
-            return spot_check(model, _SPOT_CHECKED)
-        if rows < _FEW_ROWS or model.request.options.weights != "auto" or _has_added_copies(model):
-            return evaluate(model)
-        return spot_check(model)
-
-
-def _has_added_copies(model: Model) -> bool:
-    """A fit leaves a row out together with its copies. One that was added since would vote for it."""
-    return len(Problem.of(model.request).known.merged()) < len(model.decided.distinct)
+        return evaluate(model) if len(model.decided.distinct) <= _MOST_REFITTED else spot_check(model, _SPOT_CHECKED)
 
 
 @dataclass(frozen=True)
@@ -42,10 +29,6 @@ class Accuracy:
     baseline: float
     verdict: str
     """`better` or `worse` than the baseline; or `unclear`, where chance could explain the difference."""
-
-    @property
-    def refitted(self) -> bool:
-        return self.evaluation.predictions["fold"].n_unique() > 1
 
     @classmethod
     def of(cls, model: Model) -> "Accuracy":

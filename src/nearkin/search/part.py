@@ -62,6 +62,7 @@ class Part:
 
     @property
     def _rows(self) -> Array:
+        """To be read only, as parts of a map share theirs."""
         return self._fresh_rows()
 
     def _fresh_rows(self) -> Array:
