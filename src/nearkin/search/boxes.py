@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.exact import Array, add_gap
+from nearkin.search.exact import NO_SQUARES, Array, add_gap, rows_of
+from nearkin.search.leaves import LEAF, lay_out, room_for_leaves
 from nearkin.search.simd import (
     FLOAT32,
     FLOAT64,
@@ -39,8 +40,16 @@ class Boxes(NamedTuple):
         return LANES * (len(self.firsts) + 1)
 
 
+def corners_of(matrix: Array, places: Array, size: int, leaves: Array | None = None) -> Array:
+    """The box of each run of `size` among some rows of a readable matrix. They are laid out in `leaves` on the way."""
+    leaves = room_for_leaves(matrix, len(places)) if leaves is None else leaves
+    lay_out(rows_of(matrix), NO_SQUARES, places, leaves)
+    _enclose(leaves, size // LEAF, corners := np.empty((-(-len(places) // size), matrix.shape[1], 2)))
+    return corners
+
+
 @entry
-def enclose(leaves: Array, together: int, corners: Array) -> None:
+def _enclose(leaves: Array, together: int, corners: Array) -> None:
     """The lowest and highest value in each column, for leaves taken so many together."""
     (count, width, size), kind = leaves.shape, FLOAT32 if leaves.itemsize == 4 else FLOAT64
     for box in range(len(corners)):

@@ -16,13 +16,13 @@ from typing import NamedTuple
 import numpy as np
 
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
+from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.partition import Partition, partition
 from nearkin.search.plan import check_cost, plan_for, sweep_cost
 from nearkin.search.points import Points
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
-from nearkin.search.sketch import LEADING, Columns, Components, Sketch
+from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
 from nearkin.search.vectors import slices
@@ -51,7 +51,7 @@ class Cells:
         runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
             if self._sorted:
-                self._partition = _partitioned(plan.sketch, points, rows, runs, plan.size, threads)
+                self._partition = cut_into_cells(plan.sketch, points, rows, runs, plan.size, threads)
                 rows = self._partition.order
             self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads, plan.formless)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
@@ -196,23 +196,6 @@ class Cells:
         for run in slices(len(visits), 8 * QUERIES * max(1, 2**25 // (self._size * self._matrix.width))):
             scan_cells(self._metric, self._matrix, squares, *using, visits[run], blunt, passed[run], shortlist)
         return passed
-
-
-def _partitioned(sketch: Sketch, points: Points, rows: Array, runs: list[slice], size: int, threads: int) -> Partition:
-    """The rows split into cells. It takes over `rows`, and reorders them."""
-    if points.matrix.shape[1] <= LEADING and not len(points.squares):
-        return partition(points.matrix, size, threads, rows=rows)
-    cut = partition(_leads(sketch, points, rows, runs, threads), size, threads)
-    rows[:] = rows[cut.order]
-    corners = cut.boxes.corners[:, : sketch.leading.shape[-1]]  # A further column only steers, and bounds nothing.
-    return cut._replace(order=rows, boxes=cut.boxes._replace(corners=np.ascontiguousarray(corners)))
-
-
-def _leads(sketch: Sketch, points: Points, rows: Array, runs: list[slice], threads: int) -> Array:
-    first = sketch.lead(points, rows[:1])
-    leads = np.empty((len(rows), first.shape[1]), first.dtype)
-    in_threads(lambda run: np.copyto(leads[run], sketch.lead(points, rows[run])), runs, threads)
-    return leads
 
 
 def _aligned(size: int) -> Array:

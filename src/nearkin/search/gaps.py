@@ -14,7 +14,7 @@ from nearkin.search import Neighbors, identical_rows
 from nearkin.search.asking import Asker, Found
 from nearkin.search.boxes import Boxes, begin_walk, nest, next_leaf
 from nearkin.search.exact import EUCLIDEAN, LANED_FROM, NO_SQUARES, Array, rounding, rows_of
-from nearkin.search.leaves import LEAF, lay_out, passing
+from nearkin.search.leaves import LEAF, lay_out, passing, room_for_leaves
 from nearkin.search.metrics import metric_for
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
@@ -53,8 +53,7 @@ class _Patch(NamedTuple):
 
     @classmethod
     def of(cls, matrix: Array, rows: Array) -> "_Patch":
-        leaves = np.empty((-(-len(rows) // LEAF), matrix.shape[1], LEAF))
-        lay_out(rows_of(matrix), NO_SQUARES, rows, leaves)
+        lay_out(rows_of(matrix), NO_SQUARES, rows, leaves := room_for_leaves(matrix, len(rows)))
         present = np.concatenate([~np.isnan(leaves), np.ones((len(leaves), 1, LEAF), bool)], axis=1)
         present[-1, :, (len(rows) - 1) % LEAF + 1 :] = False
         holders = np.packbits(present, axis=2, bitorder="little").view("<u4")[..., 0].astype(np.int64)

@@ -2,10 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
 from nearkin.search.exact import Array, Rows, add_gap
 from nearkin.search.simd import Pointer, at, at_most, entry, inline, load, read, read_one, root, splat, store
 
 LEAF = 32
+
+
+def room_for_leaves(matrix: Array, rows: int) -> Array:
+    return np.empty((-(-rows // LEAF), matrix.shape[1], LEAF), np.result_type(matrix, np.float32))
 
 
 @inline

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.boxes import Boxes, enclose, nest
-from nearkin.search.exact import NO_SQUARES, Array, Rows, rows_of
-from nearkin.search.leaves import LEAF, lay_out
+from nearkin.search.boxes import Boxes, corners_of, nest
+from nearkin.search.exact import Array, Rows, rows_of
 from nearkin.search.simd import at, entry, larger, magnitude, prefetch, read_one, scratch_floats, scratch_ints, smaller
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
@@ -72,9 +71,7 @@ def partition(
         keys &= span - 1
         order[run] = numbers.take(keys)
         own = slice(first, -(-run.stop // size))
-        laid = np.empty((-(-len(keys) // LEAF), width, LEAF)) if leaves is None else leaves[own]
-        lay_out(own_rows, NO_SQUARES, keys, laid)
-        enclose(laid, size // LEAF, corners[own])
+        corners[own] = corners_of(local, keys, size, None if leaves is None else leaves[own])
 
     in_threads(finish, slices(count, span), threads)
     return Partition(order, columns, thresholds, nest(corners))

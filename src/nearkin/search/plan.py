@@ -14,12 +14,11 @@ from nearkin.search.simd import LANES
 from nearkin.search.sketch import LEADING, Columns, Components, Flags, Sketch, gathered
 from nearkin.search.tile import tile_for
 from nearkin.search.vectors import can_spare, slices
-from nearkin.spill import is_mapped
 from nearkin.threads import in_threads, single_blas
 
 _WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
 _MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
-_FLAGS_GAIN = 15  # Asked of the estimate, since boxes see only part of what flags do.
+_FLAGS_GAIN = 50  # Asked of the estimate, since boxes see only part of what flags do.
 _PROBES, _PROBED, _FITTED = 64, 768, 1536
 _STAGE = 32
 
@@ -55,7 +54,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
     centre = np.partition(few, 31, axis=0)[31]
     gaps = np.abs(few - centre)
-    leading = LEADING if _has_room(points, LEADING) else LEADING // 2
+    copied = count * (16 + LEADING * max(4, points.matrix.itemsize))  # To split the rows on.
+    leading = LEADING if can_spare(copied, points.matrix) else LEADING // 2
     columns = columns._replace(leading=np.argsort(-gaps.sum(axis=0)[:width], kind="stable")[:leading])
     plan, typical = Plan(columns, _size(count, columns.width, 0.6)), np.sort(gaps.max(axis=1))[31]
     scanning = count * queries * sweep_cost(columns.width, 1)
@@ -86,22 +86,15 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
 
 
-def _has_room(points: Points, leading: int) -> bool:
-    """Whether so many columns of every row may be copied, to split the rows on."""
-    return can_spare(len(points.matrix) * (16 + leading * max(4, points.matrix.itemsize)), points.matrix)
-
-
 def _flagged(columns: Columns, points: Points, sampled: Array, probe: "_Probe", visited: float) -> Columns | None:
     """The same columns led by flags, if those would leave far fewer cells to be `visited`."""
     sample = probe.sample[:, : points.matrix.shape[1]]
     low, high = sample.min(axis=0), sample.max(axis=0)
     is_flag = ((sample == low) | (sample == high)).all(axis=0) & (low < high)
-    if not is_flag.any() or is_mapped(points.matrix):  # Wide leads take more memory than a map may have.
+    if not is_flag.any():
         return None
     widest = np.argsort(-sample.std(axis=0, dtype=np.float64), kind="stable")
-    flags, others = widest[is_flag[widest]][:_MOST_FLAGS], widest[~is_flag[widest]][: LEADING - 1]
-    if not _has_room(points, len(flags) + len(others) + 1):
-        return None
+    flags, others = widest[is_flag[widest]][:_MOST_FLAGS], widest[~is_flag[widest]][: len(columns.leading) - 1]
     if _FLAGS_GAIN * probe.visited(sample[:, [*flags, *others[:2]]]) > visited:
         return None
     values = columns.of(points, sampled[: len(sample)])

@@ -6,7 +6,7 @@ import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
 from nearkin.search.exact import Array, Rows, from_total, rounding, rows_of, total_limit
-from nearkin.search.leaves import LEAF, lay_out, measure_leaf, passing
+from nearkin.search.leaves import LEAF, lay_out, measure_leaf, passing, room_for_leaves
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, cutoff, fetch_ahead, offer, tighten
@@ -44,7 +44,7 @@ class Tree:
     def __init__(self, points: Points, rows: Array, metric: int, threads: int) -> None:
         """It takes over `rows`, and reorders them."""
         matrix, self._metric = points.matrix, metric
-        leaves = np.empty((-(-len(rows) // LEAF), matrix.shape[1], LEAF), np.result_type(matrix, np.float32))
+        leaves = room_for_leaves(matrix, len(rows))
         size = leaves.nbytes + len(rows) * (9 + matrix.shape[1])  # With the order and the boxes.
         self.has_leaves = can_spare(size, matrix)
         self._partition = partition(matrix, LEAF, threads, leaves if self.has_leaves else None, rows)
