@@ -27,7 +27,7 @@ _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
 _BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
 _SMALL, _SMALL_FOR_TREE = 1.8e6, 40_000  # Searches that a second thread would hardly speed up.
-_ROW = np.dtype(np.int64)
+_ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class Part:
@@ -86,9 +86,11 @@ class Part:
         if width != self._width or not 0 < k <= self._most_neighbors:
             return None
         search = self._by_tree if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE else self._whole(count, k)
-        if not search or queries.dtype.kind not in "fiu" or queries.itemsize > 8:
+        if not search:
             return None
-        if not (queries.dtype.char in "fd" and queries.dtype.isnative and queries.flags.carray):
+        if not (queries.dtype in _FLOATS and queries.flags.carray):
+            if queries.dtype.kind not in "fiu" or queries.itemsize > 8:
+                return None
             queries = queries.astype(np.float64, "C")  # Each other kind of array would compile another copy.
         distances, rows = np.empty((count, k)), np.empty((count, k), _ROW)
         return (distances, rows) if search(queries, distances, rows) else None

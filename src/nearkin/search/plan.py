@@ -68,6 +68,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     sample = gathered(points, rows[sampled], centre, 1 / typical, np.float32)
     with single_blas():
         probed = sample[: min(_PROBES + _PROBED, len(sample) // 2)] if project else sample
+        k = max(k, 8)  # The nearest row's distance varies too much to carry over from a sample.
         probe = _Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
         visited = probe.visited(probed[:, columns.leading[:2]])
         if queries >= _QUERIES_FOR_FLAGS and (flagged := _flagged(columns, points, rows[sampled], probe, visited)):

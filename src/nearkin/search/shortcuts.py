@@ -60,7 +60,6 @@ def by_tree(
     kind: int,
     width: int,
     row_bytes: int,
-    has_leaves: bool,
     rows: Array,
     columns: Array,
     thresholds: Array,
@@ -72,7 +71,7 @@ def by_tree(
     shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
     if not _are_fit(queries):
         return False
-    boxes, source, room = Boxes(corners, firsts), Rows(data, kind, width, row_bytes), 0 if has_leaves else 1
+    boxes, source, room = Boxes(corners, firsts), Rows(data, kind, width, row_bytes), int(width != LEAF)
     recent = Recent(_floats(room, queries.shape[1], LEAF), _ints(room))
     recent.numbers[:] = -1
     for query in range(len(queries)):

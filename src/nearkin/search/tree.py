@@ -65,7 +65,7 @@ class Tree:
     def taken_apart(self) -> tuple[Any, ...]:
         """As plain arrays and numbers, which are the quickest to pass to a kernel."""
         rows, columns, thresholds, boxes = self._partition
-        return self._metric, *boxes, *self._source, self.has_leaves, rows, columns, thresholds
+        return self._metric, *boxes, *self._source, rows, columns, thresholds
 
 
 @inline
