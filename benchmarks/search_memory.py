@@ -16,6 +16,8 @@ CASES = {
     "narrow, float32": (5_000_000, 3, "f4", "euclidean", 3),
     "narrow, float64": (5_000_000, 3, "f8", "euclidean", 3),
     "narrow and long, float32": (12_000_000, 3, "f4", "euclidean", 3),
+    "narrow and long, cosine": (12_000_000, 3, "f4", "cosine", 3),
+    "narrow and long, repeating": (12_000_000, 3, "i4", "euclidean", 3),
     "sparse, 50 a row": (500_000, 100_000, "sparse", "cosine", 50),
 }
 
