@@ -6,9 +6,7 @@ from polars.testing import assert_frame_equal
 import nearkin
 from nearkin.answers import Targets
 from nearkin.learn.descent import occupancy
-from nearkin.learn.layers import HIDDEN
-from nearkin.learn.network import Network
-from nearkin.learn.products import product
+from nearkin.learn.network import HIDDEN, Network
 from nearkin.learn.start import starts
 from nearkin.space import Column, LearnedSpace
 from nearkin.space.slots import locate
@@ -152,15 +150,6 @@ def test_confidence_is_calibrated():
     right, confidence = answers["prediction"].to_numpy() == y[2000:], answers["confidence"].to_numpy()
     for part in np.array_split(confidence.argsort(), 4):
         assert right[part].mean() == pytest.approx(confidence[part].mean(), abs=0.06)
-
-
-def test_a_product_of_any_shape_and_layout():
-    rng = np.random.default_rng(0)
-    for height, depth, width in [(1, 1, 1), *rng.integers(1, 40, (100, 3))]:
-        left, right = (rng.random((80, 80), np.float32) for _ in range(2))
-        left, right = (matrix.T if rng.random() < 0.5 else matrix for matrix in (left, right))
-        left, right = left[: 2 * height : 2, :depth], right[:depth, :width]
-        assert product(left, right) == pytest.approx(left @ right, rel=1e-5)
 
 
 @pytest.mark.parametrize("classes", [0, 3])

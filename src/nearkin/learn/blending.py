@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from nearkin.learn.descent import occupancy
-from nearkin.learn.layers import HIDDEN, SHARED
-from nearkin.learn.network import Lesson, first_sharpness
+from nearkin.learn.network import HIDDEN, SHARED, Lesson, first_sharpness
 from nearkin.learn.start import Start
 from nearkin.space import Array, LearnedSpace
 from nearkin.space.learned import Link

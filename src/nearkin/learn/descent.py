@@ -11,8 +11,7 @@ import numpy as np
 from nearkin.answers import Targets
 from nearkin.feedback import Advance
 from nearkin.jit import kernel
-from nearkin.learn.layers import HIDDEN
-from nearkin.learn.network import Lesson, Network
+from nearkin.learn.network import HIDDEN, Lesson, Network
 from nearkin.learn.start import Start
 from nearkin.space import Array
 from nearkin.space.slots import Places, first_slots
@@ -66,8 +65,8 @@ def _rates(network: Network) -> Array:
     flat[:] = 0.02
     rates.bends[:] = 0.04 * network.pace
     rates.weights[:] = rates.gates[:] = rates.sharpness[:] = 0.08
-    rates.inward[:-1] *= np.sqrt(10 / len(network.widths))  # The more inputs a unit sums, the less each may move.
-    rates.outward[HIDDEN:-1] *= 0.5 * np.sqrt(10 / len(network.widths))
+    rates.inward[:] *= np.sqrt(10 / len(network.widths))  # The more inputs a unit sums, the less each may move.
+    rates.direct[:] *= 0.5 * np.sqrt(10 / len(network.widths))
     return flat
 
 
@@ -80,8 +79,8 @@ def _priors(network: Network, strength: float) -> tuple[Array, Array, Array]:
     (stiffness, stiff), (roots, rooted), (squares, squared) = (network.blank() for _ in range(3))
     stiff.bends[:] = np.where(network.on_line, 15, 7.5) * strength / network.pace
     stiff.weights[:] = stiff.gates[:] = 2 * strength
-    stiff.inward[:-1] = stiff.outward[:HIDDEN] = strength
-    stiff.outward[HIDDEN:-1] = 3 * strength
+    stiff.inward[:] = stiff.outward[:] = strength
+    stiff.direct[:] = 3 * strength
     rooted.bends[:] = 25 / network.pace
     squared.weights[:] = squared.gates[:] = 1
     return stiffness, roots, squares
