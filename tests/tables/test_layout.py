@@ -209,7 +209,7 @@ def test_a_row_with_too_few_cells_is_reported(loaded, rows_before, caplog):
         (b"PK\x03\x04 cut", "Excel"),
         (b"PAR1\x00\x00", "Parquet"),
         (b"\x93NUMPY\x01", ".npy"),
-        (gzip.compress(BODY.encode())[:-9], "gzip"),
+        (gzip.compress(BODY.encode(), mtime=0)[:-9], "gzip"),
         (b'{"a": 1}\n{"a": \n', "Line 2 .* JSON"),
         (bytes(100), "not text"),
     ],
