@@ -68,10 +68,11 @@ class Once(Generic[Result]):
         self._lock = ProcessLock()
 
     def __call__(self, *arguments: Any) -> Result:
-        with self._lock():
-            if self.result is None:
-                self.result = self._make(*arguments)
-            return self.result
+        if self.result is None:
+            with self._lock():
+                if self.result is None:
+                    self.result = self._make(*arguments)
+        return self.result
 
 
 class _Job(Generic[Item, Result]):

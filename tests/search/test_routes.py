@@ -17,16 +17,12 @@ WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
 ROUTES = pytest.mark.parametrize("route", WIDTHS)
 
 
-def metrics_for(route, oracle):
-    return [metric for metric in oracle.metrics if (route, metric) != ("tree", "cosine")]
-
-
 @ROUTES
 def test_awkward_data(route, oracle):
     for seed, shape in enumerate(oracle.shapes):
         for width in WIDTHS[route]:
             rows, queries = oracle.make(shape, 2300, width, seed)
-            for metric in metrics_for(route, oracle):
+            for metric in oracle.metrics:
                 print(shape, width, metric)
                 index, truth = oracle.routed(route, rows, metric), oracle.distances(queries, rows, metric)
                 oracle.assert_nearest(index.search(queries, 7), truth)
@@ -44,7 +40,7 @@ def test_any_size(route, oracle, data):
         data.draw(st.sampled_from(oracle.shapes)), count + 4, width, data.draw(st.integers(0, 99))
     )
     rows, queries = rows[:count], queries[: data.draw(st.integers(1, 20))]
-    metric = data.draw(st.sampled_from(metrics_for(route, oracle)))
+    metric = data.draw(st.sampled_from(oracle.metrics))
     k = data.draw(st.integers(1, min(count, 20)) | st.integers(1, count))
     oracle.assert_nearest(
         oracle.routed(route, rows, metric).search(queries, k), oracle.distances(queries, rows, metric)
@@ -61,7 +57,7 @@ def test_every_dtype(dtype, oracle):
             values = random.normal(size=(1220, width)) * 10.0 ** random.integers(-7, 4, (1220, 1))
             values = values > 0 if dtype == "?" else values.astype(dtype)
         rows, queries = values[20:], values[:20]
-        for metric in ("euclidean", "manhattan" if route == "tree" else "cosine"):
+        for metric in ("euclidean", "manhattan", "cosine"):
             index, truth = oracle.routed(route, rows, metric), oracle.distances(queries, rows, metric)
             oracle.assert_nearest(index.search(queries, 5), truth)
             oracle.assert_nearest(index.search(queries[:2], 5), truth[:2])

@@ -3,7 +3,7 @@
 import numpy as np
 
 from nearkin.search.boxes import corners_of, nest
-from nearkin.search.exact import Array
+from nearkin.search.exact import COSINE, EUCLIDEAN, Array
 from nearkin.search.partition import Partition, partition
 from nearkin.search.points import Points
 from nearkin.search.sketch import LEADING, Columns, Sketch
@@ -14,8 +14,8 @@ def cut_into_cells(
     sketch: Sketch, points: Points, rows: Array, runs: list[slice], size: int, threads: int
 ) -> Partition:
     """It takes over `rows`, which must ascend, and reorders them. They are worked on in `runs` of whole cells."""
-    if points.matrix.shape[1] <= LEADING and not len(points.squares):
-        return partition(points.matrix, size, threads, rows=rows)
+    if points.matrix.shape[1] <= LEADING:
+        return partition(points.matrix, size, threads, rows=rows, metric=COSINE if len(points.squares) else EUCLIDEAN)
     flags = len(sketch.flags.bits) if isinstance(sketch, Columns) and sketch.flags else 0
     cut = partition(_leads(sketch, points, rows, runs, flags, threads), size, threads)
     rows[:] = rows[cut.order]

@@ -212,7 +212,7 @@ class Index:
 
     def _parts_of(self, matrix: Matrix) -> list[Part]:
         if self._metric.code == HAVERSINE:
-            check_degrees(matrix, "vectors")
+            check_degrees(matrix := dense(matrix) if is_sparse(matrix) else matrix, "vectors")
         return parts_of(matrix, self._metric, self._threads)
 
     def _fitting(self, values: Any, what: str) -> Matrix:
@@ -228,12 +228,12 @@ class Index:
         matrix = self._fitting(queries, "queries")
         check_values(matrix, "queries")
         if self._metric.code == HAVERSINE:
-            check_degrees(matrix, "queries")
+            check_degrees(matrix := dense(matrix) if is_sparse(matrix) else matrix, "queries")
         return matrix
 
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
-        return Asker(routes, self._metric, is_sparse(parts[0][1].points.matrix), self._threads)
+        return Asker(routes, self._metric, is_sparse(parts[0][1].vectors), self._threads)
 
 
 def cut_into_parts(index: Index, parts: int) -> None:

@@ -4,8 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.exact import Array, Rows, add_gap
-from nearkin.search.simd import Pointer, at, at_most, entry, inline, load, read, read_one, root, splat, store
+from nearkin.search.exact import COSINE, Array, Rows, add_gap, add_term, from_product
+from nearkin.search.simd import (
+    LANES,
+    Pointer,
+    at,
+    at_most,
+    entry,
+    inline,
+    load,
+    read,
+    read_one,
+    root,
+    scratch_floats,
+    splat,
+    store,
+)
 
 LEAF = 32
 
@@ -46,6 +60,23 @@ def measure_leaf(norm: int, leaf: Pointer, kind: int, width: int, point: Pointer
     store(totals, 8, b)
     store(totals, 16, c)
     store(totals, 24, d)
+
+
+@inline
+def cosines_of_leaf(leaf: Pointer, kind: int, width: int, vector: Pointer, square: float, distances: Pointer) -> None:
+    """The cosine distance from a vector of this squared length to each of a leaf's, added from left to right."""
+    products = scratch_floats()
+    squares = at(products, LEAF)
+    for start in range(0, LEAF, LANES):
+        product = own_square = splat(0.0)
+        for column in range(width):
+            values = read(leaf, kind, column * LEAF + start)
+            product = add_term(COSINE, product, values, splat(vector[column]))
+            own_square = add_term(COSINE, own_square, values, values)
+        store(products, start, product)
+        store(squares, start, own_square)
+    for place in range(LEAF):
+        distances[place] = from_product(products[place], squares[place], square)
 
 
 @inline

@@ -10,7 +10,7 @@ import numpy as np
 from nearkin.search.exact import Array
 from nearkin.search.metrics import Metric
 from nearkin.search.part import Part
-from nearkin.search.points import Route, points_of
+from nearkin.search.points import Points, Route
 from nearkin.search.vectors import Matrix, is_sparse, slices, stacked
 from nearkin.spill import is_mapped, on_disk, spilled
 
@@ -21,6 +21,9 @@ class MappedPart(Part):
     @property
     def _rows(self) -> Array:
         return _counting(self.count) if self._mask is None else self._fresh_rows()
+
+    def _make_points(self) -> Points:
+        return spilled(super()._make_points())
 
     def _build(self, queries: int, k: int) -> Route:
         return spilled(super()._build(queries, k))
@@ -35,9 +38,9 @@ def _counting(count: int) -> Array:
 def parts_of(matrix: Matrix, metric: Metric, threads: int) -> list[Part]:
     step = max(1, min(MOST_ROWS, MOST_VALUES // matrix.shape[1]))
     if matrix.shape[0] <= step or not is_mapped(matrix):
-        return [Part(matrix, points_of(matrix, metric, threads), metric, threads)]
+        return [Part(matrix, metric, threads)]
     runs = (matrix[run] for run in slices(len(matrix), -(-len(matrix) // -(-len(matrix) // step))))
-    return [MappedPart(rows, spilled(points_of(rows, metric, threads)), metric, threads) for rows in runs]
+    return [MappedPart(rows, metric, threads) for rows in runs]
 
 
 def rejoined(matrices: list[Matrix]) -> Matrix:

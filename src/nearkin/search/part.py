@@ -17,8 +17,9 @@ from nearkin.search.plain import Block, General, Plain, plain_cost
 from nearkin.search.points import Points, Route, points_of
 from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
 from nearkin.search.shortlist import Shortlist, room_for
+from nearkin.search.sphere import SPHERICAL
 from nearkin.search.tree import Tree, search_tree
-from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable_on_disk
+from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable
 from nearkin.threads import Once
 
 # Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
@@ -27,6 +28,7 @@ _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
 _BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
 _SMALL, _SMALL_FOR_TREE = 1.8e6, 40_000  # Searches that a second thread would hardly speed up.
+_MOST_POINTS = 2**20
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
 
 
@@ -38,10 +40,9 @@ class Part:
         """Say that this process does one job and ends, as a command does."""
         Part._before_loading = _BEFORE_LOADING_FOR_ONE_JOB
 
-    def __init__(
-        self, vectors: Matrix, points: Points, metric: Metric, threads: int, mask: Array | None = None
-    ) -> None:
-        self.vectors, self.points, self._metric, self._threads, self._mask = vectors, points, metric, threads, mask
+    def __init__(self, vectors: Matrix, metric: Metric, threads: int, mask: Array | None = None) -> None:
+        self.vectors, self._metric, self._threads, self._mask = vectors, metric, threads, mask
+        self._readable, self._points = Once(readable), Once(type(self)._make_points)
         self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
         self._by_tree: Callable[..., bool] | None = None
         self._tuned = Once(type(self)._build)  # Not bound: a cycle would keep the vectors alive until it was collected.
@@ -58,7 +59,7 @@ class Part:
     @property
     def _climbs(self) -> bool:
         """Whether there is a choice of routes."""
-        return self._metric.code is not None and not is_sparse(self.points.matrix)
+        return self._metric.code is not None and not is_sparse(self.vectors)
 
     @property
     def _rows(self) -> Array:
@@ -68,11 +69,20 @@ class Part:
     def _fresh_rows(self) -> Array:
         return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
+    def _make_points(self) -> Points:
+        return points_of(self._readable(self.vectors), self._metric, self._threads)
+
+    def _plain_points(self) -> Points | None:
+        """The points, unless they would take much room, which a tree would then have no use for."""
+        bulky = self._metric.code in SPHERICAL and self._is_narrow() and len(self.vectors) > _MOST_POINTS
+        return self._points(self) if is_readable(self.vectors) and not bulky else None
+
     def only(self, mask: Array) -> "Part":
         """The part with just some rows. The last is remembered, so asking again with one mask builds only once."""
         part = self._narrowed
         if part is None or part._mask is None or not np.array_equal(mask, part._mask):
-            self._narrowed = part = type(self)(self.vectors, self.points, self._metric, self._threads, mask.copy())
+            self._narrowed = part = type(self)(self.vectors, self._metric, self._threads, mask.copy())
+            part._readable, part._points = self._readable, self._points
             if 10 * part.count > self.count and self._climbs:
                 self.route(1, 10)  # If the masks keep changing, only a route for all rows will ever pay.
         part._unmasked = self.built or self._rough.result
@@ -96,32 +106,35 @@ class Part:
         return (distances, rows) if search(queries, distances, rows) else None
 
     def _whole(self, queries: int, k: int) -> Callable[..., bool] | None:
-        code, matrix = self._metric.code, self.points.matrix
-        if code is None or code == HAVERSINE or is_sparse(matrix):
+        if (code := self._metric.code) is None or is_sparse(self.vectors):
             return None
         if isinstance(self.built, Tree):
             self._small_searches += queries < 100
             if self._small_searches >= _BEFORE_SHORTCUT:
                 self._by_tree = partial(by_tree, *self.built.taken_apart)
-        cost = plain_cost(self.count, matrix.shape[1], queries)
-        if self.built or cost + 100 * k * queries > _SMALL or not is_readable(matrix) or self._pays(cost, queries):
+        cost = plain_cost(self.count, self._width, queries)
+        if self.built or code == HAVERSINE or cost + 100 * k * queries > _SMALL:
+            return None
+        if not (points := self._plain_points()) or self._pays(cost, queries):
             return None
 
         def search(queries: Array, *found: Array) -> bool:
-            block = Block.of(self.points, rows := self._rows, rows, len(queries))
+            block = Block.of(points, rows := self._rows, rows, len(queries))
             return plainly(code, block, *points_of(dense(queries), self._metric), *found)
 
         return search
 
     def route(self, queries: int, k: int) -> Route:
         """The route for a search of this size."""
-        if self.built or (code := self._metric.code) is None or not self._climbs:
+        if self.built or not self._climbs:
             return self.built or self._tuned(self, queries, k)
         plain, (masked, stopgap) = plain_cost(self.count, self._width, queries), self._masked(queries, k)
         wasted = plain if plain < masked else masked * (1 - self.count / self.vectors.shape[0])
         if self._pays(wasted, queries):
             return self._rough(self, 0, k) if self._rough_will_do(queries) else self._tuned(self, queries or 1, k)
-        return stopgap if stopgap and masked < plain else Plain(self.points, self._rows, code)
+        if stopgap and masked < plain:
+            return stopgap
+        return Plain(self.vectors, self._plain_points(), self._rows, self._metric)
 
     def _masked(self, queries: int, k: int) -> tuple[float, Route | None]:
         """The cost of using the route already built for all rows, and that route, if it can serve."""
@@ -152,7 +165,7 @@ class Part:
         return False
 
     def _is_narrow(self) -> bool:
-        return bool(self._width < LANED_FROM and self._metric.code != COSINE)
+        return bool(self._width < LANED_FROM)
 
     def _is_compiled(self) -> bool:
         if self._is_narrow():
@@ -163,41 +176,42 @@ class Part:
 
     def _build(self, queries: int, k: int) -> Route:
         """A route to suit so many queries; for none, a rough one."""
-        from nearkin.search.identical import Grouped, groups_among, repeats_often
+        from nearkin.search.identical import Grouped, Groups, bring_together, repeats_often
 
-        if self._climbs and not is_readable(self.points.matrix):
-            self.points = self.points._replace(matrix=readable_on_disk(self.points.matrix))
+        matrix = self._readable(self.vectors) if self._climbs else self.vectors
         rows = self._fresh_rows()
-        if len(rows) < 2000 or not repeats_often(self.points.matrix, rows):
+        if len(rows) < 2000 or not repeats_often(matrix, rows):
             return self._over(rows, queries, k)
-        first, group = groups_among(self.points.matrix, rows)
-        return Grouped(self._over(rows[first], queries, k), rows, first, group)
+        leads = bring_together(matrix, rows)
+        rows = rows.astype(np.int32 if matrix.shape[0] < 2**31 else np.int64)
+        groups = Groups.of(rows, leads, matrix.shape[0])
+        return Grouped(self._over(np.flatnonzero(groups.starts), queries, k), groups)
 
     def _over(self, rows: Array, queries: int, k: int) -> Route:
-        code, points = self._metric.code, self.points
         queries = queries and max(queries, 2000)  # Whoever has made an index will probably ask again.
-        if code is None:
-            return General(points, rows, self._metric)
-        if is_sparse(points.matrix):
+        if (code := self._metric.code) is None:
+            return General(self.vectors, rows, self._metric)
+        if is_sparse(self.vectors):
             from nearkin.search.sparse import Sparse
 
-            return Sparse(points, rows, code, self._threads)
+            return Sparse(self._points(self), rows, code, self._threads)
         if self._is_narrow():
-            tree = Tree(points, rows, code, self._threads)
-            if points.matrix.shape[1] <= 4 or _prunes_well(tree, points, rows, queries):
+            tree = Tree(self._readable(self.vectors), rows, code, self._threads)
+            if self._width <= 4 or _prunes_well(tree, self.vectors, rows, self._metric, queries):
                 return tree
             del tree
             rows.sort()
         from nearkin.search.cells import Cells
 
-        return Cells(points, rows, code, self._threads, queries, min(k, 100))
+        return Cells(self._points(self), rows, code, self._threads, queries, min(k, 100))
 
 
-def _prunes_well(tree: Tree, points: Points, rows: Array, queries: int) -> bool:
+def _prunes_well(tree: Tree, vectors: Array, rows: Array, metric: Metric, queries: int) -> bool:
     """Whether a few of the rows find their neighbours in few leaves. That depends more on the data than its width."""
-    probes = dense(pick(points.matrix, rows[:: -(-len(rows) // 24)]))
-    leaves = tree.fill(Points(probes, points.squares), Shortlist.empty(len(probes), room_for(11), 11, np.inf))
-    return bool(leaves / len(probes) * (1 if tree.has_leaves else 5) < 100 + 2 * len(rows) / queries)
+    probes = dense(pick(vectors, rows[:: -(-len(rows) // 24)]))
+    leaves = tree.fill(points_of(probes, metric), Shortlist.empty(len(probes), room_for(11), 11, np.inf))
+    each = (2 if metric.code == COSINE else 1) + (0 if tree.has_leaves else 4)
+    return bool(leaves / len(probes) * each < 100 + 2 * len(rows) / queries)
 
 
 class _Masked:

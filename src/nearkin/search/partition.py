@@ -4,17 +4,30 @@ Leaves are numbered from the left and only the last may be short, so the tree ne
 steer: bounds come from boxes around the rows themselves.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.search.boxes import Boxes, corners_of, nest
-from nearkin.search.exact import Array, Rows, rows_of
-from nearkin.search.simd import at, entry, larger, magnitude, prefetch, read_one, scratch_floats, scratch_ints, smaller
+from nearkin.search.exact import EUCLIDEAN, Array, Rows, rows_of
+from nearkin.search.simd import (
+    at,
+    entry,
+    inline,
+    larger,
+    magnitude,
+    prefetch,
+    read_one,
+    scratch_floats,
+    scratch_ints,
+    smaller,
+)
+from nearkin.search.sphere import SPHERICAL, locate, on_sphere, width_of_points
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
 _LOCAL = 2**15  # Rows that one thread copies out, to finish within its own cache.
+_POINTS_AT_ONCE = 2**22  # With more coordinates than this, points on the sphere are worked out afresh for each split.
 
 
 class Partition(NamedTuple):
@@ -31,23 +44,33 @@ class Partition(NamedTuple):
 
 
 def partition(
-    matrix: Array, size: int, threads: int, leaves: Array | None = None, rows: Array | None = None
+    matrix: Array,
+    size: int,
+    threads: int,
+    leaves: Array | None = None,
+    rows: Array | None = None,
+    metric: int = EUCLIDEAN,
 ) -> Partition:
     """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given.
 
-    With `rows`, split only those; that array becomes the order.
+    With `rows`, split only those; that array becomes the order. Under a spherical `metric`, it is the rows' points
+    on the sphere that are split, boxed and laid out.
     """
     order = np.arange(len(matrix)) if rows is None else rows
-    count, width = len(order), matrix.shape[1]
+    count, width = len(order), width_of_points(metric, matrix)
+    if metric in SPHERICAL and 2 * count > len(matrix) and len(matrix) * width < _POINTS_AT_ONCE:
+        matrix, metric = on_sphere(metric, matrix, threads), EUCLIDEAN
     leaf_count = -(-count // size)
     span = size << (leaf_count - 1).bit_length()
     columns, thresholds = np.zeros(span // size, np.int64), np.full(span // size, np.inf)
     corners = np.empty((leaf_count, width, 2))
 
-    def halve(rows: Rows, keys: Array, first: int, span: int, mask: int) -> None:
+    def halve(metric: int, rows: Rows, keys: Array, first: int, span: int, mask: int) -> None:
         """Split every run of `span` keys. A key is a float64 whose last bits are replaced by a row's number."""
         half, whole = span // 2, len(keys) // span * span
-        _make_keys(rows, keys, keys.view(np.float64), mask, span, size, columns[first:], thresholds[first:])
+        _make_keys(
+            metric, width, rows, keys, keys.view(np.float64), mask, span, size, columns[first:], thresholds[first:]
+        )
         values = keys.view(np.float64)
         if whole:
             values[:whole].reshape(-1, span).partition(half)
@@ -56,18 +79,18 @@ def partition(
         medians = values[half::span]
         thresholds[first + half // size :: span // size][: len(medians)] += medians
 
-    whole_matrix, row_mask = rows_of(matrix), (1 << len(matrix).bit_length()) - 1
+    source, row_mask = (metric, rows_of(matrix)), (1 << len(matrix).bit_length()) - 1
     while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
         runs = slices(count, span)
-        in_threads(lambda run: halve(whole_matrix, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
+        in_threads(lambda run: halve(*source, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
         span //= 2
 
     def finish(run: slice) -> None:
         numbers = order[run] & row_mask
         local, keys, first = pick(matrix, numbers), np.arange(len(numbers)), run.start // size
-        own_rows = rows_of(local)
+        own_rows = rows_of(local := on_sphere(metric, local) if metric in SPHERICAL else local)
         for level in range((span // size).bit_length() - 1):
-            halve(own_rows, keys, first, span >> level, span - 1)
+            halve(EUCLIDEAN, own_rows, keys, first, span >> level, span - 1)
         keys &= span - 1
         order[run] = numbers.take(keys)
         own = slice(first, -(-run.stop // size))
@@ -77,24 +100,42 @@ def partition(
     return Partition(order, columns, thresholds, nest(corners))
 
 
+@inline
+def _coordinate(metric: int, rows: Rows, row: int, column: int) -> Any:
+    if metric not in SPHERICAL:
+        return read_one(rows.data, rows.kind, row * rows.width + column)
+    point = scratch_floats()
+    locate(metric, rows, row, point)
+    return point[column]
+
+
 @entry
 def _make_keys(
-    rows: Rows, keys: Array, values: Array, mask: int, span: int, size: int, columns: Array, thresholds: Array
+    metric: int,
+    width: int,
+    rows: Rows,
+    keys: Array,
+    values: Array,
+    mask: int,
+    span: int,
+    size: int,
+    columns: Array,
+    thresholds: Array,
 ) -> None:
     """Key each run by its widest column in a sample, less a typical value, so that no offset wastes the key's bits."""
-    sample, starts = scratch_floats(), scratch_ints()
+    sample, sampled = scratch_floats(), scratch_ints()
     samples = 64 if span > 4096 else 32 if span > 256 else 16 if span > 64 else 8
     for start in range(0, len(keys), span):
         count = len(keys) - start if len(keys) - start < span else span
         if 2 * count <= span:
             continue
         for place in range(samples):
-            starts[place] = (keys[start + place * (count // samples)] & mask) * rows.width
+            sampled[place] = keys[start + place * (count // samples)] & mask
         widest, column, centre = -1.0, 0, 0.0
-        for candidate in range(rows.width):
+        for candidate in range(width):
             mean = spread = 0.0
             for place in range(samples):
-                sample[place] = read_one(rows.data, rows.kind, starts[place] + candidate)
+                sample[place] = _coordinate(metric, rows, sampled[place], candidate)
                 mean += sample[place]
             mean /= samples
             for place in range(samples):
@@ -104,13 +145,13 @@ def _make_keys(
                 widest, column, centre = spread, candidate, larger(smaller(a, b), smaller(larger(a, b), c))
         split = (start + span // 2) // size
         columns[split], thresholds[split] = column, centre
-        run, run_values, offset = at(keys, start), at(values, start), column * rows.row_bytes // rows.width
+        run, run_values, offset = at(keys, start), at(values, start), column * rows.row_bytes // width
         for place in range(count):
             row = run[place] & mask
             if span > _LOCAL and place + 32 < count:
                 prefetch(rows.data, (run[place + 32] & mask) * rows.row_bytes + offset)
             # The tiny addition keeps keys clear of denormals, which some processor modes would flush, row and all.
-            run_values[place] = read_one(rows.data, rows.kind, row * rows.width + column) - centre + 1e-290
+            run_values[place] = _coordinate(metric, rows, row, column) - centre + 1e-290
             run[place] = run[place] & ~mask | row
 
 

@@ -1,16 +1,16 @@
 """The routes that build nothing, and compare every query with every row."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from nearkin.search.exact import COSINE, LANED_FROM, Array, Rows, distance_to, from_total, rows_of, total_limit
 from nearkin.search.leaves import LEAF, lay_out, measure_leaf, unit_scale
 from nearkin.search.metrics import Metric
-from nearkin.search.points import Points
+from nearkin.search.points import Points, points_of
 from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, tighten
 from nearkin.search.simd import FLOAT64, at, entry, larger, lowest_bit, smaller
-from nearkin.search.vectors import dense, is_readable, pick, slices
+from nearkin.search.vectors import Matrix, dense, pick, slices
 
 
 def _costs(width: int, queries: int) -> tuple[float, float]:
@@ -45,21 +45,21 @@ class Plain:
 
     chunk, homes = 512, None
 
-    def __init__(self, points: Points, rows: Array, metric: int) -> None:
-        self._points, self._rows, self._metric = points, rows, metric
-        self.effort = 1500 + plain_cost(len(rows), points.matrix.shape[1], self.chunk) / self.chunk
+    def __init__(self, vectors: Array, points: Points | None, rows: Array, metric: Metric) -> None:
+        """Without `points`, it makes them afresh, a block at a time."""
+        self._vectors, self._points, self._rows, self._metric = vectors, points, rows, metric
+        self.effort = 1500 + plain_cost(len(rows), vectors.shape[1], self.chunk) / self.chunk
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
-        (matrix, squares), count = self._points, len(queries.matrix)
-        most = 2**22 if count == 1 and matrix.shape[1] > 8 and is_readable(matrix) else 2**16  # To stay in the cache.
-        for window in slices(len(self._rows), max(LEAF, most // matrix.shape[1])):
-            points, places, numbers = self._points, self._rows[window], self._rows[window]
-            if not is_readable(matrix):
-                points = Points(dense(pick(matrix, numbers)), squares[numbers] if len(squares) else squares)
-                places = np.arange(len(numbers))
+        count, width = queries.matrix.shape
+        most = 2**22 if count == 1 and width > 8 and self._points else 2**16  # To stay in the cache.
+        for window in slices(len(self._rows), max(LEAF, most // width)):
+            numbers = self._rows[window]
+            points = self._points or points_of(dense(pick(self._vectors, numbers)), self._metric)
+            places = numbers if self._points else np.arange(len(numbers))
             block = Block.of(points, places, numbers, count)
             lay_out(block.rows, block.squares, places, block.leaves)
-            compare(self._metric, block, *queries, shortlist)
+            compare(cast(int, self._metric.code), block, *queries, shortlist)
 
 
 @entry
@@ -107,9 +107,9 @@ class General:
 
     homes = None
 
-    def __init__(self, points: Points, rows: Array, metric: Metric) -> None:
-        self._matrix, self._rows, self._metric = points.matrix, rows, metric
-        width = points.matrix.shape[1]
+    def __init__(self, vectors: Matrix, rows: Array, metric: Metric) -> None:
+        self._matrix, self._rows, self._metric = vectors, rows, metric
+        width = vectors.shape[1]
         self.chunk, self.effort = (
             max(1, min(64, 2**20 // width)),
             len(rows) * (5000.0 if callable(metric.name) else 2.0 * width + 20),

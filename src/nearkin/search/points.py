@@ -8,8 +8,8 @@ import numpy as np
 from nearkin.search.exact import COSINE, HAVERSINE, NO_SQUARES, Array, rows_of, square_rows
 from nearkin.search.metrics import Metric
 from nearkin.search.shortlist import Shortlist
-from nearkin.search.sphere import place_on_sphere
-from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, windows
+from nearkin.search.sphere import on_sphere
+from nearkin.search.vectors import Matrix, is_sparse, windows
 from nearkin.threads import in_threads
 
 
@@ -40,12 +40,9 @@ class Route(Protocol):
 
 
 def points_of(matrix: Matrix, metric: Metric, threads: int = 1) -> Points:
+    """A dense matrix must be readable."""
     if metric.code == HAVERSINE:
-        places = np.empty((matrix.shape[0], 3))
-        in_threads(
-            lambda run: place_on_sphere(np.array(dense(matrix[run])), places[run]), windows(matrix, 2**16), threads
-        )
-        return Points(places, NO_SQUARES)
+        return Points(on_sphere(HAVERSINE, matrix, threads), NO_SQUARES)
     if metric.code != COSINE:
         return Points(matrix, NO_SQUARES)
     if is_sparse(matrix):
@@ -55,8 +52,7 @@ def points_of(matrix: Matrix, metric: Metric, threads: int = 1) -> Points:
     squares = np.empty(len(matrix))
 
     def square(window: slice) -> None:
-        block = matrix[window] if is_readable(matrix) else dense(matrix[window])
-        square_rows(rows_of(block), np.empty(matrix.shape[1]), squares[window])
+        square_rows(rows_of(matrix[window]), np.empty(matrix.shape[1]), squares[window])
 
     in_threads(square, windows(matrix, 2**20), threads)
     return Points(matrix, squares)

@@ -10,12 +10,13 @@ import numpy as np
 from numba import types
 
 from nearkin.search.boxes import Boxes
-from nearkin.search.exact import Array, Rows
+from nearkin.search.exact import COSINE, HAVERSINE, Array, Rows
 from nearkin.search.leaves import LEAF, lay_out
 from nearkin.search.partition import descend
 from nearkin.search.plain import Block, compare
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.simd import at, entry, inline, magnitude, root, stack_array
+from nearkin.search.sphere import MOST_LATITUDE, MOST_LONGITUDE, direction_of, place_of
 from nearkin.search.tree import Recent, search_tree
 from nearkin.search.vectors import LARGEST
 
@@ -67,17 +68,24 @@ def by_tree(
     distances: Array,
     found: Array,
 ) -> bool:
-    k, starts, home, point = found.shape[1], _ints(1), _ints(1), _floats(1, queries.shape[1])
+    columns_asked = queries.shape[1]
+    k, starts, home, point = found.shape[1], _ints(1), _ints(1), _floats(1, corners.shape[1])
     shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
     if not _are_fit(queries):
         return False
     boxes, source, room = Boxes(corners, firsts), Rows(data, kind, width, row_bytes), int(width != LEAF)
-    recent = Recent(_floats(room, queries.shape[1], LEAF), _ints(room))
+    recent, direction = Recent(_floats(room, point.shape[1], LEAF), _ints(room)), _floats(1, columns_asked)
     recent.numbers[:] = -1
     for query in range(len(queries)):
-        for column in range(queries.shape[1]):
+        for column in range(columns_asked):
             point[0, column] = queries[query, column]
-        descend(columns, thresholds, point, home)
+        if metric == HAVERSINE:
+            if magnitude(point[0, 0]) > MOST_LATITUDE or magnitude(point[0, 1]) > MOST_LONGITUDE:
+                return False
+            point[0, 0], point[0, 1], point[0, 2] = place_of(point[0, 0], point[0, 1])
+        elif metric == COSINE:
+            direction_of(at(point, 0), columns_asked, at(direction, 0))
+        descend(columns, thresholds, direction if metric == COSINE else point, home)
         search_tree(metric, boxes, source, recent, rows, point, home, _emptied(shortlist, query, starts))
         settle(shortlist, starts[:0], starts, distances, found)
     return True

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
-from nearkin.search.exact import Array, Rows, from_total, rounding, rows_of, total_limit
-from nearkin.search.leaves import LEAF, lay_out, measure_leaf, passing, room_for_leaves
+from nearkin.search.exact import COSINE, HAVERSINE, NO_SQUARES, Array, Rows, from_total, rounding, rows_of, total_limit
+from nearkin.search.leaves import LEAF, cosines_of_leaf, lay_out, measure_leaf, passing, room_for_leaves
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
 from nearkin.search.shortlist import Shortlist, cutoff, fetch_ahead, offer, tighten
@@ -22,7 +22,9 @@ from nearkin.search.simd import (
     prefetch,
     scratch_floats,
 )
-from nearkin.search.vectors import can_spare
+from nearkin.search.sphere import direction_of, on_sphere, place_of, width_of_points
+from nearkin.search.vectors import can_spare, slices
+from nearkin.threads import in_threads
 
 
 class Recent(NamedTuple):
@@ -41,17 +43,21 @@ class Tree:
     chunk = 2048
     effort = 2000.0
 
-    def __init__(self, points: Points, rows: Array, metric: int, threads: int) -> None:
+    def __init__(self, matrix: Array, rows: Array, metric: int, threads: int) -> None:
         """It takes over `rows`, and reorders them."""
-        matrix, self._metric = points.matrix, metric
-        leaves = room_for_leaves(matrix, len(rows))
-        size = leaves.nbytes + len(rows) * (9 + matrix.shape[1])  # With the order and the boxes.
+        self._metric, width = metric, width_of_points(metric, matrix)
+        leaves = room_for_leaves(on_sphere(metric, matrix[:0]) if metric == HAVERSINE else matrix, len(rows))
+        size = leaves.nbytes + len(matrix) * 9 + len(rows) * width  # With the order or the groups, and the boxes.
         self.has_leaves = can_spare(size, matrix)
-        self._partition = partition(matrix, LEAF, threads, leaves if self.has_leaves else None, rows)
+        on_the_way = self.has_leaves and metric != COSINE  # Its boxes hold directions, but its leaves the rows.
+        self._partition = partition(matrix, LEAF, threads, leaves if on_the_way else None, rows, metric)
+        if self.has_leaves and not on_the_way:
+            source, runs = rows_of(matrix), slices(len(leaves), 1024)
+            in_threads(lambda run: lay_out(source, NO_SQUARES, rows[run.start * LEAF :], leaves[run]), runs, threads)
         self._source = rows_of(leaves if self.has_leaves else matrix)
 
     def homes(self, queries: Points) -> Array:
-        return self._partition.homes(queries.matrix)
+        return self._partition.homes(on_sphere(COSINE, queries.matrix) if self._metric == COSINE else queries.matrix)
 
     def fill(self, queries: Points, shortlist: Shortlist) -> int:
         """Gives the number of leaves that it measured."""
@@ -69,7 +75,7 @@ class Tree:
 
 
 @inline
-def _values_of(leaf: int, source: Rows, recent: Recent, rows: Array) -> Pointer:
+def _values_of(metric: int, leaf: int, source: Rows, recent: Recent, rows: Array) -> Pointer:
     if not len(recent.numbers):
         return as_words(at(source.data, leaf * recent.leaves.shape[1] * source.row_bytes))
     place, own = leaf & len(recent.numbers) - 1, rows[leaf * LEAF : (leaf + 1) * LEAF]
@@ -78,6 +84,9 @@ def _values_of(leaf: int, source: Rows, recent: Recent, rows: Array) -> Pointer:
         for row in own:
             prefetch(source.data, row * source.row_bytes)
         lay_out(source, recent.leaves[0, 0, :0], own, recent.leaves[place : place + 1])
+        for lane in range(LEAF if metric == HAVERSINE else 0):
+            point = at(recent.leaves[place], lane)
+            point[0], point[LEAF], point[2 * LEAF] = place_of(point[0], point[LEAF])
     return as_words(recent.leaves[place])
 
 
@@ -94,19 +103,25 @@ def search_tree(
 ) -> int:
     """`source` is the leaves; or the rows, if there is room for recent leaves."""
     width, walk, totals, measured = queries.shape[1], scratch_floats(), scratch_floats(), 0
+    direction = scratch_floats()
     kind = FLOAT32 if source.kind == FLOAT32 and not len(recent.numbers) else FLOAT64
     for query in range(len(queries)):
-        point, leaf, nearest = at(queries, query * width), homes[query], at(shortlist.limits, query)
+        vector, leaf, nearest = at(queries, query * width), homes[query], at(shortlist.limits, query)
+        point, square = (direction, direction_of(vector, width, direction)) if metric == COSINE else (vector, 0.0)
         fetch_ahead(shortlist, query)
         begin_walk(boxes, metric, point, walk, leaf)
         limit = total_limit(metric, nearest[0], width)
         while leaf >= 0:
-            measure_leaf(metric, _values_of(leaf, source, recent, rows), kind, width, point, totals)
+            values = _values_of(metric, leaf, source, recent, rows)
+            if metric == COSINE:
+                cosines_of_leaf(values, kind, width, vector, square, totals)
+            else:
+                measure_leaf(metric, values, kind, width, point, totals)
             left, numbers = len(rows) - leaf * LEAF, at(rows, leaf * LEAF)
             if nearest[0] == np.inf and left >= LEAF and shortlist.k <= LEAF and not len(shortlist.allowed):
                 nearest[0] = from_total(metric, cutoff(totals, FLOAT64, LEAF, shortlist.k)) * (1 + rounding(0))
                 limit = total_limit(metric, nearest[0], width)
-            mask = passing(totals, limit, left)
+            mask = passing(totals, nearest[0] if metric == COSINE else limit, left)
             while mask:
                 place = lowest_bit(mask)
                 mask &= mask - 1

@@ -36,8 +36,10 @@ def can_spare(size: float, matrix: Array) -> bool:
     return bool(size < matrix.nbytes / 2 + _SPARE_BYTES or is_mapped(matrix))
 
 
-def readable_on_disk(matrix: Array) -> Array:
-    """A map that kernels cannot read, converted into a temporary file."""
+def readable(matrix: Matrix) -> Matrix:
+    """The matrix itself; or, for a map that kernels cannot read, a copy in a temporary file."""
+    if is_sparse(matrix) or is_readable(matrix):
+        return matrix
     dtype = matrix.dtype.newbyteorder("=")
     copy = on_disk(matrix.shape, dtype if dtype in KINDS else np.float64)
     for window in windows(matrix):
