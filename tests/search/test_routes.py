@@ -1,5 +1,7 @@
 """Every route gives the oracle's rows and distances, to the last bit."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 import scipy.sparse
@@ -8,13 +10,20 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import haversine_distances
 
 from nearkin import Index, NearkinError
-from nearkin.search import cells, plan, sparse, vectors
+from nearkin.search import cells, part, partition, plan, sparse, vectors
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
 ROUTES = pytest.mark.parametrize("route", WIDTHS)
+
+
+def keep_little(monkeypatch):
+    """As an index does for tens of millions of rows."""
+    monkeypatch.setattr(vectors, "_SPARE_BYTES", -np.inf)
+    for module in (part, partition):
+        monkeypatch.setattr(module, "MOST_COORDINATES", 0)
 
 
 @ROUTES
@@ -91,10 +100,11 @@ def test_ten_thousand_columns(metric, oracle):
     oracle.assert_nearest(found, np.vstack([oracle.distances([query], rows, metric) for query in queries[:7]]))
 
 
+@pytest.mark.usefixtures("room")
 @pytest.mark.parametrize("route", ["tree", "cells", "sparse"])
 def test_haversine(route, oracle):
     random = np.random.default_rng(0)
-    places = random.uniform(-1, 1, (3000, 2)) * [90, 180]
+    places = random.uniform(-1, 1, (9000, 2)) * [90, 180]
     places[:1500] = random.normal([51, 179], 0.2, (1500, 2))
     queries = np.vstack([places[1490:1510], [[90, 0], [-51, -1], [51, -180]]])
     index = (
@@ -102,7 +112,7 @@ def test_haversine(route, oracle):
         if route == "sparse"
         else oracle.routed(route, places, "haversine")
     )
-    everything = oracle.routed("plain", places, "haversine").search(queries, 3000)
+    everything = oracle.routed("plain", places, "haversine").search(queries, 9000)
     truth = np.empty_like(everything.distances)
     np.put_along_axis(truth, everything.rows, everything.distances, 1)
     textbook = haversine_distances(np.radians(queries), np.radians(places)) * 6371.0088
@@ -110,6 +120,10 @@ def test_haversine(route, oracle):
     for k in (1, 40, 2990):
         oracle.assert_nearest(index.search(queries, k), truth)
     oracle.assert_within(index.within(queries, truth[0, 7]), truth, truth[0, 7])
+    for query in range(len(queries)):
+        oracle.assert_nearest(index.search(queries[query], 5), truth[query, None])
+    with pytest.raises(NearkinError, match="latitude 91"):
+        index.search(np.array([91.0, 0]), 1)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "cosine"])
@@ -131,6 +145,23 @@ def test_masses_of_identical_rows_are_searched_once():
     assert not found.distances.any()
     assert found.rows[[0, 3, 4, -1]].tolist() == [[3, 6], [0, 6], [1, 7], [2, 5]]
     assert np.column_stack(index.pairs(3)[:2]).tolist() == [[0, 3], [0, 6], [0, 9]]
+
+
+@pytest.mark.parametrize(
+    ("metric", "width", "levels", "most"),
+    [("euclidean", 3, 10**6, 13), ("cosine", 3, 10**6, 13), ("haversine", 2, 10**6, 13), ("euclidean", 3, 20, 16)],
+)
+def test_long_narrow_rows_need_few_bytes_each(metric, width, levels, most, monkeypatch, oracle):
+    keep_little(monkeypatch)
+    rows = (np.random.default_rng(0).integers(1, levels, size=(2_000_000, width)) * (90 / levels)).astype("f4")
+    oracle.routed("tree", rows[:40_000], metric, threads=1)  # Loads the kernels.
+    tracemalloc.start()
+    try:
+        oracle.routed("tree", rows, metric, threads=1)
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert (peak - rows.nbytes) / len(rows) < most
 
 
 @pytest.mark.parametrize(("intrinsic", "expected"), [(2, "Tree"), (14, "Cells")])
@@ -260,12 +291,20 @@ def test_a_map_of_any_layout_gets_a_route(convert, monkeypatch, tmp_path, oracle
     )
 
 
+@pytest.fixture(params=["roomy", "cramped"])
+def room(request, monkeypatch):
+    if request.param == "cramped":
+        keep_little(monkeypatch)
+
+
+@pytest.mark.usefixtures("room")
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 @pytest.mark.parametrize(("shape", "dtype"), [("normal", "f4"), ("ties", "i2"), ("repeats", "f8"), ("wild row", "f8")])
-def test_a_tree_without_leaves(shape, dtype, monkeypatch, oracle):
-    monkeypatch.setattr(vectors, "_SPARE_BYTES", -np.inf)
-    rows, queries = (values.astype(dtype) for values in oracle.make(shape, 5001, 15))
-    index, truth = oracle.routed("tree", rows), oracle.distances(queries, rows, "euclidean")
+def test_a_tree_with_and_without_leaves(shape, dtype, metric, oracle):
+    rows, queries = (values.astype(dtype) for values in oracle.make(shape, 9001, 15))
+    index, truth = oracle.routed("tree", rows, metric), oracle.distances(queries, rows, metric)
     oracle.assert_nearest(index.search(queries, 7), truth)
+    oracle.assert_nearest(oracle.routed("plain", rows, metric).search(queries, 7), truth)
     for query in range(len(queries)):
         oracle.assert_nearest(index.search(queries[query], 40), truth[query, None])
     oracle.assert_within(index.within(queries, radius := np.sort(truth[0])[12]), truth, radius)

@@ -20,6 +20,7 @@ from nearkin.search.simd import (
     Pointer,
     at,
     entry,
+    if_above,
     inline,
     inner,
     larger,
@@ -115,15 +116,13 @@ def from_total(metric: int, total: float) -> Any:
 
 
 @inline
-def from_product(product: float, square: float, other_square: float) -> Any:
+def from_product(product: Lanes, square: Lanes, other_square: float) -> Any:
     """The cosine distance. The root of a rounded square is the number itself, so equal rows give exactly 0."""
-    if square == 0 or other_square == 0:
-        return 0.0 if square == other_square else 1.0
     both = square * other_square
-    if not 1e-300 < both < 1e300:
-        shift = 2.0**-540 if both > 1 else 2.0**540
-        both, product = (square * shift) * (other_square * shift), product * shift
-    return smaller(larger(1 - product / root(both), 0.0), 2.0)
+    shift = if_above(both, 1e300, 2.0**-540, if_above(both, 1e-300, 1.0, 2.0**540))
+    cosine = product * shift / root((square * shift) * (shift * other_square))
+    with_zero = if_above(larger(square, other_square), 0.0, 1.0, 0.0)
+    return if_above(smaller(square, other_square), 0.0, smaller(larger(cosine * -1.0 + 1.0, 0.0), 2.0), with_zero)
 
 
 @inline

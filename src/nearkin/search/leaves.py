@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nearkin.search.exact import COSINE, Array, Rows, add_gap, add_term, from_product
+from nearkin.search.exact import Array, Rows, add_gap, from_product
 from nearkin.search.simd import (
     LANES,
     Pointer,
@@ -16,7 +16,6 @@ from nearkin.search.simd import (
     read,
     read_one,
     root,
-    scratch_floats,
     splat,
     store,
 )
@@ -65,18 +64,12 @@ def measure_leaf(norm: int, leaf: Pointer, kind: int, width: int, point: Pointer
 @inline
 def cosines_of_leaf(leaf: Pointer, kind: int, width: int, vector: Pointer, square: float, distances: Pointer) -> None:
     """The cosine distance from a vector of this squared length to each of a leaf's, added from left to right."""
-    products = scratch_floats()
-    squares = at(products, LEAF)
     for start in range(0, LEAF, LANES):
-        product = own_square = splat(0.0)
+        products = squares = splat(0.0)
         for column in range(width):
             values = read(leaf, kind, column * LEAF + start)
-            product = add_term(COSINE, product, values, splat(vector[column]))
-            own_square = add_term(COSINE, own_square, values, values)
-        store(products, start, product)
-        store(squares, start, own_square)
-    for place in range(LEAF):
-        distances[place] = from_product(products[place], squares[place], square)
+            products, squares = products + values * vector[column], squares + values * values
+        store(distances, start, from_product(products, squares, square))
 
 
 @inline

@@ -4,12 +4,14 @@ Leaves are numbered from the left and only the last may be short, so the tree ne
 steer: bounds come from boxes around the rows themselves.
 """
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from nearkin.search.boxes import Boxes, corners_of, nest
-from nearkin.search.exact import EUCLIDEAN, Array, Rows, rows_of
+from nearkin.search.exact import COSINE, EUCLIDEAN, NO_SQUARES, Array, Rows, rows_of
+from nearkin.search.leaves import lay_out
 from nearkin.search.simd import (
     at,
     entry,
@@ -22,12 +24,11 @@ from nearkin.search.simd import (
     scratch_ints,
     smaller,
 )
-from nearkin.search.sphere import SPHERICAL, locate, on_sphere, width_of_points
+from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, locate, on_sphere, width_of_points
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
 _LOCAL = 2**15  # Rows that one thread copies out, to finish within its own cache.
-_POINTS_AT_ONCE = 2**22  # With more coordinates than this, points on the sphere are worked out afresh for each split.
 
 
 class Partition(NamedTuple):
@@ -54,12 +55,10 @@ def partition(
     """Split a readable matrix into leaves of `size` rows, a power of two. Fill `leaves`, by column, if given.
 
     With `rows`, split only those; that array becomes the order. Under a spherical `metric`, it is the rows' points
-    on the sphere that are split, boxed and laid out.
+    on the sphere that are split and boxed; but cosine needs the rows themselves in the leaves.
     """
     order = np.arange(len(matrix)) if rows is None else rows
     count, width = len(order), width_of_points(metric, matrix)
-    if metric in SPHERICAL and 2 * count > len(matrix) and len(matrix) * width < _POINTS_AT_ONCE:
-        matrix, metric = on_sphere(metric, matrix, threads), EUCLIDEAN
     leaf_count = -(-count // size)
     span = size << (leaf_count - 1).bit_length()
     columns, thresholds = np.zeros(span // size, np.int64), np.full(span // size, np.inf)
@@ -79,22 +78,30 @@ def partition(
         medians = values[half::span]
         thresholds[first + half // size :: span // size][: len(medians)] += medians
 
+    def halve_run(source: tuple[int, Rows], span: int, run: slice) -> None:
+        halve(*source, order[run], run.start // size, span, row_mask)
+
     source, row_mask = (metric, rows_of(matrix)), (1 << len(matrix).bit_length()) - 1
+    if metric in SPHERICAL and 4096 < len(matrix) < min(2 * count, MOST_COORDINATES / width):
+        source = EUCLIDEAN, rows_of(on_sphere(metric, matrix, threads))  # Sooner than afresh for each split.
     while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
         runs = slices(count, span)
-        in_threads(lambda run: halve(*source, order[run], run.start // size, span, row_mask), runs, threads)  # noqa: B023
+        in_threads(partial(halve_run, source, span), runs, threads)
         span //= 2
+    del source
 
     def finish(run: slice) -> None:
         numbers = order[run] & row_mask
         local, keys, first = pick(matrix, numbers), np.arange(len(numbers)), run.start // size
-        own_rows = rows_of(local := on_sphere(metric, local) if metric in SPHERICAL else local)
+        own_rows = rows_of(points := on_sphere(metric, local) if metric in SPHERICAL else local)
         for level in range((span // size).bit_length() - 1):
             halve(EUCLIDEAN, own_rows, keys, first, span >> level, span - 1)
         keys &= span - 1
         order[run] = numbers.take(keys)
         own = slice(first, -(-run.stop // size))
-        corners[own] = corners_of(local, keys, size, None if leaves is None else leaves[own])
+        corners[own] = corners_of(points, keys, size, None if leaves is None or metric == COSINE else leaves[own])
+        if leaves is not None and metric == COSINE:
+            lay_out(rows_of(local), NO_SQUARES, keys, leaves[own])
 
     in_threads(finish, slices(count, span), threads)
     return Partition(order, columns, thresholds, nest(corners))

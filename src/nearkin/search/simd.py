@@ -108,6 +108,7 @@ _define(operator.add, "fadd")
 _define(operator.iadd, "fadd")
 _define(operator.sub, "fsub")
 _define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")
 
 
 def _choose(builder: Any, test: str, left: Any, right: Any) -> Any:
@@ -142,6 +143,17 @@ smallest_of = _fold(lambda builder, left, right: _choose(builder, "<", left, rig
 splat = operation(lambda value: (_lanes, _spread))
 lowest_bit = operation(lambda mask: (types.int64, lambda builder, mask: builder.cttz(mask, ir.IntType(1)(1))))
 bit_count = operation(lambda mask: (types.int64, lambda builder, mask: builder.ctpop(mask)))
+
+
+@operation
+def if_above(value: Any, bound: Any, chosen: Any, otherwise: Any) -> Any:
+    """`chosen if value > bound else otherwise`, for lanes or plain numbers."""
+
+    def build(builder: Any, value: Any, *others: Any) -> Any:
+        bound, *choices = (_spread(builder, other) if value.type == _VECTOR else other for other in others)
+        return builder.select(builder.fcmp_ordered(">", value, bound), *choices)
+
+    return value, build
 
 
 @operation

@@ -13,6 +13,7 @@ from nearkin.threads import in_threads
 
 SPHERICAL = COSINE, HAVERSINE
 MOST_LATITUDE, MOST_LONGITUDE = 90, 360
+MOST_COORDINATES = 2**23  # Points with more in all are never kept, but worked out where they are needed.
 _SINE = tuple((-1) ** term / math.factorial(2 * term + 1) for term in range(8, 0, -1))
 _COSINE = tuple((-1) ** term / math.factorial(2 * term) for term in range(8, 0, -1))
 

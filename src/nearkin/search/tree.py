@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
-from nearkin.search.exact import COSINE, HAVERSINE, NO_SQUARES, Array, Rows, from_total, rounding, rows_of, total_limit
+from nearkin.search.exact import COSINE, HAVERSINE, Array, Rows, from_total, rounding, rows_of, total_limit
 from nearkin.search.leaves import LEAF, cosines_of_leaf, lay_out, measure_leaf, passing, room_for_leaves
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
@@ -23,8 +23,7 @@ from nearkin.search.simd import (
     scratch_floats,
 )
 from nearkin.search.sphere import direction_of, on_sphere, place_of, width_of_points
-from nearkin.search.vectors import can_spare, slices
-from nearkin.threads import in_threads
+from nearkin.search.vectors import can_spare
 
 
 class Recent(NamedTuple):
@@ -46,15 +45,12 @@ class Tree:
     def __init__(self, matrix: Array, rows: Array, metric: int, threads: int) -> None:
         """It takes over `rows`, and reorders them."""
         self._metric, width = metric, width_of_points(metric, matrix)
-        leaves = room_for_leaves(on_sphere(metric, matrix[:0]) if metric == HAVERSINE else matrix, len(rows))
-        size = leaves.nbytes + len(matrix) * 9 + len(rows) * width  # With the order or the groups, and the boxes.
-        self.has_leaves = can_spare(size, matrix)
-        on_the_way = self.has_leaves and metric != COSINE  # Its boxes hold directions, but its leaves the rows.
-        self._partition = partition(matrix, LEAF, threads, leaves if on_the_way else None, rows, metric)
-        if self.has_leaves and not on_the_way:
-            source, runs = rows_of(matrix), slices(len(leaves), 1024)
-            in_threads(lambda run: lay_out(source, NO_SQUARES, rows[run.start * LEAF :], leaves[run]), runs, threads)
-        self._source = rows_of(leaves if self.has_leaves else matrix)
+        like = np.empty((0, width)) if metric == HAVERSINE else matrix
+        others = len(matrix) * 9 + len(rows) * width  # The order or the groups, and the boxes.
+        self.has_leaves = can_spare(len(rows) * room_for_leaves(like, 1).nbytes / LEAF + others, matrix)
+        leaves = room_for_leaves(like, len(rows)) if self.has_leaves else None
+        self._partition = partition(matrix, LEAF, threads, leaves, rows, metric)
+        self._source = rows_of(matrix if leaves is None else leaves)
 
     def homes(self, queries: Points) -> Array:
         return self._partition.homes(on_sphere(COSINE, queries.matrix) if self._metric == COSINE else queries.matrix)
