@@ -319,6 +319,12 @@ def test_one_frame_for_all_cells_loses_no_row(metric, monkeypatch, oracle):
         oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
 
 
+def test_many_small_clusters_are_not_mistaken_for_few_directions(oracle):
+    random = np.random.default_rng(0)
+    rows = 2 * random.normal(size=(100, 48))[random.integers(100, size=150_000)] + random.normal(size=(150_000, 48))
+    assert oracle.routed("cells", rows)._parts[0].built._sketch.width == 48
+
+
 @pytest.mark.parametrize(("shape", "formless"), [("normal", True), ("far clusters", False), ("heavy tails", False)])
 def test_only_formless_rows_share_a_frame(shape, formless, oracle):
     assert oracle.routed("cells", oracle.make(shape, 3000, 64)[0])._parts[0].built._coded.alike == formless
@@ -326,8 +332,8 @@ def test_only_formless_rows_share_a_frame(shape, formless, oracle):
 
 @pytest.mark.parametrize("spoil", [lambda rows: rows, lambda rows: rows + 1e9, np.round, lambda rows: rows**5])
 def test_stages_lose_no_row(spoil, monkeypatch, oracle):
-    monkeypatch.setattr(plan._Probe, "suits_stages", lambda *_: True)
-    monkeypatch.setattr(plan._Probe, "best_width", lambda *_: (0, 72, 1))
+    monkeypatch.setattr(plan.Probe, "suits_stages", lambda *_: True)
+    monkeypatch.setattr(plan.Probe, "best_width", lambda *_: (0, 72, 1))
     values = spoil(np.random.default_rng(0).normal(size=(3030, 100)) * 30 / np.arange(1, 101))
     rows, queries = values[30:], values[:30] * np.repeat([1, 1, -50], 10)[:, None]
     index = oracle.routed("cells", rows)

@@ -18,8 +18,9 @@ import numpy as np
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.plan import check_cost, plan_for, sweep_cost
+from nearkin.search.plan import plan_for
 from nearkin.search.points import Points
+from nearkin.search.probe import check_cost, sweep_cost
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
