@@ -105,13 +105,3 @@ def test_rows_of_dashes_are_not_duplicates():
 def test_letters_with_strokes_match_their_plain_spellings():
     table = {"who": [*PEOPLE, "Łukasz Strauß-Ørn", "LUKASZ STRAUSS ORN"]}
     assert nearkin.pairs(table, top=1)["first", "second", "distance"].rows() == [(6, 7, 0)]
-
-
-@pytest.mark.parametrize("asked", [{"top": 1}, {"top": 60}, {"top": "all"}, {"max_distance": 1.2}])
-def test_text_compared_part_by_part_gives_the_same_pairs(monkeypatch, asked):
-    rng = np.random.default_rng(0)
-    names = ["".join(letters) for letters in rng.choice(list("abcde"), (120, 5))]
-    table = pl.DataFrame({"name": rng.choice(names, 200), "age": rng.integers(3, size=200)})
-    whole = nearkin.pairs(table, **asked)
-    monkeypatch.setattr("nearkin.jobs.closest._ROWS_IN_A_PART", 28)
-    assert nearkin.pairs(table, **asked).equals(whole)

@@ -325,6 +325,22 @@ def test_many_small_clusters_are_not_mistaken_for_few_directions(oracle):
     assert oracle.routed("cells", rows)._parts[0].built._sketch.width == 48
 
 
+@pytest.mark.parametrize("count", [900, 1500])  # Only the second has its cells sorted.
+@pytest.mark.parametrize("shape", ["normal", "structured", "ties", "wild row", "mostly zero"])
+def test_pairs_are_found_from_the_earlier_cell(shape, count, monkeypatch, oracle):
+    monkeypatch.setattr(cells, "plan_for", lambda *given: plan.plan_for(*given)._replace(size=64))
+    monkeypatch.setattr(Part, "_pays", lambda *_: True)
+    rows = oracle.make(shape, count + 300, 20)[0]
+    first, second = np.triu_indices(len(rows), 1)
+    distances = np.vstack([oracle.distances(some, rows, "euclidean") for some in np.split(rows, 12)])[first, second]
+    order = np.argsort(distances, kind="stable")
+    truth, index = np.array([first[order], second[order], distances[order]]), oracle.routed("cells", rows[:count])
+    index.add(rows[count:])
+    for top in (1, 40, 5000):
+        np.testing.assert_array_equal(index.pairs(top), truth[:, :top])
+    np.testing.assert_array_equal(index.pairs(radius=truth[2, 3000]), truth[:, truth[2] <= truth[2, 3000]])
+
+
 @pytest.mark.parametrize(("shape", "formless"), [("normal", True), ("far clusters", False), ("heavy tails", False)])
 def test_only_formless_rows_share_a_frame(shape, formless, oracle):
     assert oracle.routed("cells", oracle.make(shape, 3000, 64)[0])._parts[0].built._coded.alike == formless

@@ -13,12 +13,10 @@ from nearkin.jobs.setting import Placed, Setting
 from nearkin.search import Pairs
 from nearkin.search.asking import Found
 from nearkin.search.closest import closest_pairs
-from nearkin.search.index import cut_into_parts
 from nearkin.space import Array, FixedSpace, Metric, Points
 from nearkin.wording import counted
 
 _MOST_PAIRS = 10_000_000
-_MOST_PARTS, _ROWS_IN_A_PART = 12, 30_000  # Smaller parts would not repay projecting the queries for each.
 
 
 def placed_for_pairs(setting: Setting, frames: list[pl.DataFrame]) -> list[Placed]:
@@ -57,9 +55,6 @@ class Closest:
             step = np.linalg.norm(known.beyond, self._metric.power, axis=1)
             known, self._asked = _lifted(known, step), _lifted(self._asked, np.zeros(len(self._asked)))
         self._index = self._metric.index(known.vectors, setting.threads)
-        parts = min(_MOST_PARTS, len(known) // _ROWS_IN_A_PART)
-        if self._plain and parts > 1 and any(column.kind == "text" for column in setting.space.sources):
-            cut_into_parts(self._index, parts)
 
     def top(self, top: int | None) -> Pairs:
         rows, within = len(self._index), self._sieve.max_distance

@@ -47,13 +47,17 @@ class Asker(NamedTuple):
         self._by_chunk(queries, room_for(wanted), answer)
 
     def within(self, queries: Matrix, radius: float, k: int = EVERY, own: Array | None = None) -> Found:
-        """Each query's rows within `radius`, or the k nearest of them. One that finds only its `own` row gives none."""
+        """Each query's rows within `radius`, or the k nearest of them.
+
+        Queries may be the first part's `own` rows. Two of those then need find each other from only one end, and one
+        that finds only itself gives none.
+        """
         # Room that goes unused is still a page to touch, which matters where asking again would cost little.
         room = room_for(k) if k < EVERY else 136 if self._effort < 20_000 else 520
         counts, pieces = np.zeros(queries.shape[0], np.int64), []
 
         def answer(chunk: Array, points: Points, room: int = room) -> None:
-            shortlist = self._shortlist(points, room, k, radius)
+            shortlist = self._shortlist(points, room, k, radius, None if own is None else own[chunk])
             crowded = shortlist.counts > room - LANES
             needed = 2 * int(shortlist.counts.max())
             shortlist.counts[crowded] = 0
@@ -90,10 +94,14 @@ class Asker(NamedTuple):
             return points_of(matrix if matrix.flags.writeable and matrix.flags.aligned else matrix.copy(), self.metric)
         return points_of(queries if is_sparse(queries) else sparse(queries), self.metric)
 
-    def _shortlist(self, points: Points, room: int, k: int, radius: float) -> Shortlist:
+    def _shortlist(self, points: Points, room: int, k: int, radius: float, own: Array | None = None) -> Shortlist:
         shortlist = Shortlist.empty(points.matrix.shape[0], room, k, radius)
         for first, route in self.routes:
-            route.fill(points, shortlist._replace(first=first) if first else shortlist)
+            numbered = shortlist._replace(first=first) if first else shortlist
+            if own is not None and first == self.routes[0][0] and hasattr(route, "fill_onward"):
+                route.fill_onward(points, own - first, numbered)
+            else:
+                route.fill(points, numbered)
         return shortlist
 
     def _by_chunk(self, queries: Matrix, room: int, answer: Callable[[Array, Points], None]) -> None:

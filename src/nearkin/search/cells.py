@@ -21,12 +21,13 @@ from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.plan import plan_for
 from nearkin.search.points import Points
 from nearkin.search.probe import check_cost, sweep_cost
-from nearkin.search.scan import QUERY_BITS, Asked, Coded, Scratch, list_visits, scan_cells
+from nearkin.search.scan import QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components, Sketch
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
 from nearkin.search.vectors import slices
+from nearkin.spill import kept_like
 from nearkin.threads import Once, in_threads
 
 _NEVER = 2**50
@@ -43,7 +44,7 @@ class _Filter(NamedTuple):
 
 
 class Cells:
-    def __init__(self, points: Points, rows: Array, metric: int, threads: int, queries: int, k: int) -> None:
+    def __init__(self, points: Points, rows: Array, metric: int, threads: int, queries: int, k: float) -> None:
         """Built to suit about this many `queries`, for `k` rows each. It takes over `rows`, which must ascend."""
         self._points, self._metric, self._matrix = points, metric, rows_of(points.matrix)
         plan = plan_for(points, rows, norm_of(metric), queries, k, threads)
@@ -58,7 +59,7 @@ class Cells:
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
         self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
-        self._sample = Once(Cells._sampled)
+        self._sample, self._cell_of = Once(Cells._sampled), Once(Cells._cells_by_row)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
     def _code(
@@ -102,6 +103,16 @@ class Cells:
             lead = self._sketch.lead(queries, np.arange(len(queries.matrix)))
         return self._partition.homes(lead.astype(np.float64))
 
+    def fill_onward(self, queries: Points, own: Array, shortlist: Shortlist) -> None:
+        """For queries that are its `own` rows. Earlier cells are left out, as their rows will find these."""
+        self._fill(queries, np.arange(len(own)), shortlist, self._cell_of(self)[own])
+
+    def _cells_by_row(self) -> Array:
+        cells = np.empty(len(self._points.matrix), np.int32)
+        for cell, run in enumerate(slices(len(self._coded.rows), self._size)):
+            cells[self._coded.rows[run]] = cell
+        return kept_like(self._coded.rows, cells)
+
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         which, k = np.arange(len(queries.matrix)), shortlist.k
         if _GUESSED_FROM <= k <= len(self._coded.rows) / _SAMPLED and not shortlist.counts.any():
@@ -128,7 +139,7 @@ class Cells:
         settle(found, rows[0, :0], np.arange(count) * k, distances, rows)
         return distances[:, -1]
 
-    def _fill(self, queries: Points, which: Array, shortlist: Shortlist) -> None:
+    def _fill(self, queries: Points, which: Array, shortlist: Shortlist, first_cells: Array | None = None) -> None:
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
         asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
@@ -136,7 +147,8 @@ class Cells:
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off, hopeless = [], False
-        for visits in self._rounds(asked, leads, which, shortlist):
+        for listed in self._rounds(asked, leads, which, shortlist):
+            visits = listed if first_cells is None else listed[listed >> QUERY_BITS >= first_cells[listed & QUERY_MASK]]
             # Once a third of a large round is put off, the queries are unlike the rows, and trying more would be waste.
             passed = np.full(len(visits), 2 * blunt) if hopeless else self._scan(usual, visits, blunt, shortlist)
             if passed.any():

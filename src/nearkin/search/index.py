@@ -24,7 +24,6 @@ from nearkin.search.vectors import (
     is_mapped,
     is_sparse,
     kept,
-    slices,
     some_of,
     sparse,
     stacked,
@@ -144,7 +143,7 @@ class Index:
             top = 10
         parts = _allowed(self._parts, None)
         count = sum(part.count for _, part in parts)
-        asker = self._asker(parts, count, 1)
+        asker = self._asker(parts, count, min(1, (top or count) / count))  # As a rule, most rows are in no pair.
 
         def ask(rows: Array, radius: float, k: int) -> Found:
             shares, found = np.split(rows, np.searchsorted(rows, [first for first, _ in parts[1:]])), []
@@ -231,15 +230,9 @@ class Index:
             check_degrees(matrix := dense(matrix) if is_sparse(matrix) else matrix, "queries")
         return matrix
 
-    def _asker(self, parts: list[tuple[int, Part]], queries: int, k: int) -> Asker:
+    def _asker(self, parts: list[tuple[int, Part]], queries: int, k: float) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
         return Asker(routes, self._metric, is_sparse(parts[0][1].vectors), self._threads)
-
-
-def cut_into_parts(index: Index, parts: int) -> None:
-    """`pairs` compares rows of different parts once and not twice, which pays where a search can rule out few."""
-    matrix, runs = index._vectors(), slices(len(index), -(-len(index) // parts))
-    index._parts = [part for run in runs for part in index._parts_of(matrix[run])]
 
 
 def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:

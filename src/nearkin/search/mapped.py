@@ -25,7 +25,7 @@ class MappedPart(Part):
     def _make_points(self) -> Points:
         return spilled(super()._make_points())
 
-    def _build(self, queries: int, k: int) -> Route:
+    def _build(self, queries: int, k: float) -> Route:
         return spilled(super()._build(queries, k))
 
 

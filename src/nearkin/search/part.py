@@ -123,7 +123,7 @@ class Part:
 
         return search
 
-    def route(self, queries: int, k: int) -> Route:
+    def route(self, queries: int, k: float) -> Route:
         """The route for a search of this size."""
         if self.built or not self._climbs:
             return self.built or self._tuned(self, queries, k)
@@ -135,7 +135,7 @@ class Part:
             return stopgap
         return Plain(self.vectors, self._plain_points(), self._rows, self._metric)
 
-    def _masked(self, queries: int, k: int) -> tuple[float, Route | None]:
+    def _masked(self, queries: int, k: float) -> tuple[float, Route | None]:
         """The cost of using the route already built for all rows, and that route, if it can serve."""
         if self._mask is None or self._unmasked is None:
             return np.inf, None
@@ -173,7 +173,7 @@ class Part:
 
         return is_compiled(scan_cells)
 
-    def _build(self, queries: int, k: int) -> Route:
+    def _build(self, queries: int, k: float) -> Route:
         """A route to suit so many queries; for none, a rough one."""
         from nearkin.search.identical import Grouped, Groups, bring_together, repeats_often
 
@@ -186,7 +186,7 @@ class Part:
         groups = Groups.of(rows, leads, matrix.shape[0])
         return Grouped(self._over(np.flatnonzero(groups.starts), queries, k), groups)
 
-    def _over(self, rows: Array, queries: int, k: int) -> Route:
+    def _over(self, rows: Array, queries: int, k: float) -> Route:
         queries = queries and max(queries, 2000)  # Whoever has made an index will probably ask again.
         if (code := self._metric.code) is None:
             return General(self.vectors, rows, self._metric)

@@ -29,7 +29,7 @@ class Plan(NamedTuple):
     formless: bool = False  # Whether cells differ so little that one frame suits them all.
 
 
-def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threads: int) -> Plan:
+def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, threads: int) -> Plan:
     """The plan that should answer so many queries soonest. For none, it is the quickest to build."""
     count, width = len(rows), points.matrix.shape[1]
     columns = Columns.of_width(width)
@@ -61,7 +61,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: int, threa
     sample = scaled(sampled)
     with single_blas():
         probed = sample[: min(PROBES + _PROBED, len(sample) // 2)] if project else sample
-        k = max(k, 8)  # The nearest row's distance varies too much to carry over from a sample.
+        k = max(k, 8 * min(k, 1))  # The nearest row's distance varies too much to carry over from a sample.
         probe = Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
         probe.look_further(scaled, np.sort(others), threads)
         visited = probe.visited(probed[:, columns.leading[:2]])

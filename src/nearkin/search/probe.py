@@ -35,7 +35,7 @@ def _least(squares: Array) -> Array:
 class Probe:
     """A few sampled rows as queries against the others, to see how many rows a filter would let through."""
 
-    def __init__(self, sample: Array, count: int, k: int, checking: float) -> None:
+    def __init__(self, sample: Array, count: int, k: float, checking: float) -> None:
         self.sample, self.squares = sample, self._between(sample)
         self._count, self._k, self._checking = count, k, checking
         nearest = _least(self.squares)

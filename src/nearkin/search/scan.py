@@ -25,7 +25,7 @@ from nearkin.search.sweep import sweep
 from nearkin.search.tile import FEW_QUERIES, QUERIES
 
 QUERY_BITS = 12  # A visit is a cell's number above a query's, so visits sort by cell.
-_QUERY_MASK = (1 << QUERY_BITS) - 1
+QUERY_MASK = (1 << QUERY_BITS) - 1
 
 
 class Coded(NamedTuple):
@@ -97,7 +97,7 @@ def list_visits(
     """Each query's next `batch` cells; `homes` are their first visits, and a batch of none begins their walks."""
     listed = 0
     for home in homes:
-        query = home & _QUERY_MASK
+        query = home & QUERY_MASK
         lead, walk = at(leads, query * leads.shape[1]), at(walks, query * walks.shape[1])
         limit = total_within(metric, _reach(metric, asked, query, shortlist))
         if not batch:
@@ -178,7 +178,7 @@ def scan_cells(
         frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
         count = size if (cell + 1) * size < len(coded.rows) else len(coded.rows) - cell * size
         while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
-            query = visits[visit] & _QUERY_MASK
+            query = visits[visit] & QUERY_MASK
             places[seated] = place = query if coded.alike else seated
             reach, aim = _reach(metric, asked, query, shortlist), at(scratch.aims, place * AIM_SIZE)
             if coded.alike and aim[PULL]:
@@ -216,7 +216,7 @@ def scan_cells(
         # it pays to list them in two goes, split at a cutoff.
         for again in range(2 if words else 0):
             for seat in range(seated):
-                query, floor, ceiling = visits[seats[seat]] & _QUERY_MASK, -np.inf, np.inf
+                query, floor, ceiling = visits[seats[seat]] & QUERY_MASK, -np.inf, np.inf
                 if again:
                     floor, ceiling = cutoffs[seat], float(limits[seat])
                 elif limits[seat] == coding.top_score and not shortlist.counts[query]:
@@ -229,7 +229,7 @@ def scan_cells(
                         shortlist.counts[query] = 0
                 _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
             for seat in range(seated):
-                query, listed = visits[seats[seat]] & _QUERY_MASK, seat * (size + LANES)
+                query, listed = visits[seats[seat]] & QUERY_MASK, seat * (size + LANES)
                 scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
                 if counts[seat] - 6 - (k >> 2) > k:
                     arrange(scores, passed, counts[seat], k - 1, k)

@@ -133,7 +133,7 @@ class ShardedIndex(Index):
             futures, views = old.futures + futures, [old.vectors, *views]
         self._parts = [Shards(client, futures, da.concatenate(views))]
 
-    def _asker(self, parts: list[tuple[int, Any]], queries: int, k: int) -> Asker:
+    def _asker(self, parts: list[tuple[int, Any]], queries: int, k: float) -> Asker:
         """Queries go as they are, for the shards to prepare; and one chunk at a time, so that no task waits and
         tempts Dask to move its shard."""
         return Asker(parts, replace(self._metric, code=None), False, 1)
