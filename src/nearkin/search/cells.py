@@ -18,12 +18,12 @@ import numpy as np
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
 from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.plan import plan_for
+from nearkin.search.plan import Plan, plan_for
 from nearkin.search.points import Points
 from nearkin.search.probe import check_cost, sweep_cost
 from nearkin.search.scan import QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
-from nearkin.search.sketch import Columns, Components, Sketch
+from nearkin.search.sketch import Columns, Components
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
 from nearkin.search.vectors import slices
@@ -55,18 +55,17 @@ class Cells:
             if self._sorted:
                 self._partition = cut_into_cells(plan.sketch, points, rows, runs, plan.size, threads)
                 rows = self._partition.order
-            self._coded = self._code(rows, plan.sketch, plan.code_bytes, runs, threads, plan.formless)
+            self._coded = self._code(rows, plan, runs, threads)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
         self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
         self._sample, self._cell_of = Once(Cells._sampled), Once(Cells._cells_by_row)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
-    def _code(
-        self, rows: Array, sketch: Sketch, code_bytes: int, runs: list[slice], threads: int, alike: bool
-    ) -> Coded:
-        tile, size, row_bytes = tile_for(norm_of(self._metric), code_bytes), self._size, sketch.width * code_bytes
-        coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage)
+    def _code(self, rows: Array, plan: Plan, runs: list[slice], threads: int) -> Coded:
+        sketch, size, code_bytes, alike, fill = plan
+        tile, row_bytes = tile_for(norm_of(self._metric), code_bytes), sketch.width * code_bytes
+        coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage, fill=fill)
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
         frames, bias_bytes = np.zeros((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
@@ -196,7 +195,7 @@ class Cells:
         columns = Columns.of_width(width)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
             rows = self._coded.rows[cell * self._size :][: self._size]
-            coded = self._code(rows, columns, 2, [slice(0, len(rows))], 1, False)
+            coded = self._code(rows, Plan(columns, self._size, 2), [slice(0, len(rows))], 1)
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)

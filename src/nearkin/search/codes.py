@@ -54,7 +54,8 @@ PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 _SAMPLES = 64
-FILL = 0.6  # How much of the codes' range the bulk of a cell takes. The rest is for queries.
+# How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap.
+FILL, OVERLAPPING_FILL = 0.6, 0.95
 Scoring = Literal["whole", "staged", "shifted"]
 
 
@@ -70,9 +71,10 @@ class Coding(NamedTuple):
     top_score: float
     extent: float  # The length that rows' segments are scaled to, so that few scores wrap around.
     farthest: float  # A query with a longer segment is pulled in, for the same reason.
+    filled: float  # What rows' largest values are scaled to.
 
     @classmethod
-    def of(cls, tile: Tile, columns: int, *, projected: bool, stage: int = 0) -> "Coding":
+    def of(cls, tile: Tile, columns: int, *, projected: bool, stage: int = 0, fill: float = FILL) -> "Coding":
         top = 2.0 ** min(tile.lane_bits, 32) - 1
         room, segment = min(top, 2.0**30) ** 0.5, columns
         if (tile.norm, tile.lane_bits) == (EUCLIDEAN, 16) and columns > 256:
@@ -85,7 +87,17 @@ class Coding(NamedTuple):
             extent = min(extent, 500.0 + 3 * columns)
         extent = {EUCLIDEAN: extent, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
         shape = columns, segment, segments, 0 if stage else (segments - 1).bit_length()
-        return cls(tile.norm, tile.code_bytes, *shape, float(tile.bound), float(tile.offset), top, extent, farthest)
+        return cls(
+            tile.norm,
+            tile.code_bytes,
+            *shape,
+            float(tile.bound),
+            float(tile.offset),
+            top,
+            extent,
+            farthest,
+            fill * tile.bound,
+        )
 
     @property
     def scoring(self) -> Scoring:
@@ -159,7 +171,7 @@ def _choose_frame(coding: Coding, samples: Pointer, frame: Pointer) -> None:
     needs[0] = needs[1] = needs[2] = needs[3] = 1e-155
     for sample in range(_SAMPLES):
         _, longest, widest = _size(coding, at(samples, sample * columns), frame, 1.0)
-        need = larger(longest / coding.extent, widest / (FILL * coding.bound))
+        need = larger(longest / coding.extent, widest / coding.filled)
         for place in range(4):
             needs[place], need = larger(needs[place], need), smaller(needs[place], need)
     frame[columns + PER_STEP] = 1 / needs[3]

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nearkin.search.codes import FILL, OVERLAPPING_FILL
 from nearkin.search.exact import EUCLIDEAN, Array
 from nearkin.search.points import Points
 from nearkin.search.probe import PROBES, STAGE, WIDTHS, Probe, check_cost, squared_lengths, sweep_cost
@@ -27,6 +28,7 @@ class Plan(NamedTuple):
     size: int
     code_bytes: int = 1
     formless: bool = False  # Whether cells differ so little that one frame suits them all.
+    fill: float = FILL
 
 
 def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, threads: int) -> Plan:
@@ -37,7 +39,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, thr
     finest = 2 if norm == EUCLIDEAN and (points.matrix.itemsize > 2 or count * width < 5e7) else 1
     if count <= 1024 or not queries:  # Cells that are never skipped are best large.
         size = min(1 << max(6, (count - 1).bit_length()), max(1024, _size(2**16, width, 1)))
-        return Plan(columns._replace(leading=np.arange(0)), size, finest if width > 1024 else 1)
+        return Plan(columns._replace(leading=np.arange(0)), size, finest if width > 1024 else 1, fill=OVERLAPPING_FILL)
     if width <= LEADING:
         return Plan(columns, _size(count, columns.width, 0.35))
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
@@ -68,7 +70,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, thr
         if queries >= _QUERIES_FOR_FLAGS and (flagged := _flagged(columns, points, sampled, probe, visited)):
             return Plan(flagged, 512)
         formless = probe.directions() > min(width / 2, 128)
-        costs = {each: probe.cost(probe.squares, columns.width, each, visited) for each in (1, finest)}
+        fill = OVERLAPPING_FILL if formless or visited > 0.8 else FILL
+        costs = {each: probe.cost(probe.squares, columns.width, each, visited, fill) for each in (1, finest)}
         if project:
             basis = _principal(sample[len(probed) :], most, threads)
             cost, kept, share = probe.best_width(projected := _product(probed, basis, threads), queries)
@@ -78,7 +81,7 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, thr
                 mixed = _harmless(np.hstack([block @ _mixing(block.shape[1]) for block in blocks]))
                 sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :leading]), stage)
                 return Plan(sketch, _size(count, kept, share))
-    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless)
+    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless, fill)
 
 
 def _flagged(columns: Columns, points: Points, sampled: Array, probe: Probe, visited: float) -> Columns | None:

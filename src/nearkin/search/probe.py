@@ -1,6 +1,7 @@
 """What a filter would cost, tried on a sample. Costs are rough counts of processor cycles."""
 
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 
@@ -68,16 +69,24 @@ class Probe:
         between += squares[:PROBES, None]
         return between
 
-    def cost(self, squares: Array, kept: int, code_bytes: int, visited: float) -> float:
+    def cost(self, squares: Array, kept: int, code_bytes: int, visited: float, fill: float = FILL) -> float:
         """Cycles per pair, for a sketch of `kept` columns between which these are the squared distances."""
         width = self.sample.shape[1]
-        coding = Coding.of(tile_for(EUCLIDEAN, code_bytes), kept, projected=kept < width)
-        step = max(1 / coding.extent / coding.segments**0.5, 3.6 / kept**0.5 / (FILL * coding.bound))
+        coding = Coding.of(tile_for(EUCLIDEAN, code_bytes), kept, projected=kept < width, fill=fill)
+        longest, widest = (1, 3.6 / kept**0.5) if kept < width else self._extremes
+        step = max(longest / coding.extent / coding.segments**0.5, widest / coding.filled)
         errors = 2 * (kept / 12) ** 0.5 * self._radius * step
         if kept < width:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(squared_lengths(self.sample[:PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
         return float(visited * sweep_cost(kept, code_bytes) + 2 * passed * self._checking)
+
+    @cached_property
+    def _extremes(self) -> tuple[float, float]:
+        """The length and the largest value of the rows that set a frame's step, over the length of a typical row."""
+        lengths, widest = np.sqrt(squared_lengths(self.sample[:128])), np.abs(self.sample[:128]).max(axis=1)
+        typical, rank = np.median(lengths) + 1e-10, len(lengths) * 15 // 16
+        return np.sort(lengths)[rank] / typical, np.sort(widest)[rank] / typical
 
     def directions(self) -> float:
         """Noise of how many columns would have rows as nearly at right angles as these are."""
