@@ -158,7 +158,7 @@ class Part:
 
     def _rough_will_do(self, queries: int) -> bool:
         self._swept += max(queries, 12) * self.count * (0.3 + self._width / 50)  # Fewer still read every code.
-        if not self._is_narrow() and self.count > 1024 and self._swept < 2e7 + self.count * (200 + 5 * self._width):
+        if not self._is_narrow() and self.count > 1024 and self._swept < 2e7 + self.count * (200 + 7 * self._width):
             return True
         self._rough, self._narrowed = Once(type(self)._build), None  # Frees them.
         return False

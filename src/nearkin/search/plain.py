@@ -43,12 +43,13 @@ class Block(NamedTuple):
 class Plain:
     """For small jobs, and for memory maps that kernels cannot read in place. It compiles and loads the least."""
 
-    chunk, homes = 512, None
+    homes = None
 
     def __init__(self, vectors: Array, points: Points | None, rows: Array, metric: Metric) -> None:
         """Without `points`, it makes them afresh, a block at a time."""
         self._vectors, self._points, self._rows, self._metric = vectors, points, rows, metric
-        self.effort = 1500 + plain_cost(len(rows), vectors.shape[1], self.chunk) / self.chunk
+        self.effort = 1500 + plain_cost(len(rows), vectors.shape[1], 512) / 512
+        self.chunk = 2048 if self.effort < 5000 else 512
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         count, width = queries.matrix.shape

@@ -227,6 +227,9 @@ def scan_cells(
                     put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
                     if again:  # The first go's rows will be offered again. The limit that they set still holds.
                         shortlist.counts[query] = 0
+                elif counts[seat] > count >> 3 and ceiling == np.inf and not again:
+                    cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
+                    counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
                 _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
             for seat in range(seated):
                 query, listed = visits[seats[seat]] & QUERY_MASK, seat * (size + LANES)
