@@ -13,6 +13,8 @@ from nearkin.search.boxes import Boxes, corners_of, nest
 from nearkin.search.exact import COSINE, EUCLIDEAN, NO_SQUARES, Array, Rows, rows_of
 from nearkin.search.leaves import lay_out
 from nearkin.search.simd import (
+    FLOAT32,
+    FLOAT64,
     at,
     entry,
     inline,
@@ -24,7 +26,7 @@ from nearkin.search.simd import (
     scratch_ints,
     smaller,
 )
-from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, locate, on_sphere, width_of_points
+from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, is_spherical, locate, on_sphere, width_of_points
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
@@ -109,7 +111,7 @@ def partition(
 
 @inline
 def _coordinate(metric: int, rows: Rows, row: int, column: int) -> Any:
-    if metric not in SPHERICAL:
+    if not is_spherical(metric):
         return read_one(rows.data, rows.kind, row * rows.width + column)
     point = scratch_floats()
     locate(metric, rows, row, point)
@@ -152,14 +154,26 @@ def _make_keys(
                 widest, column, centre = spread, candidate, larger(smaller(a, b), smaller(larger(a, b), c))
         split = (start + span // 2) // size
         columns[split], thresholds[split] = column, centre
-        run, run_values, offset = at(keys, start), at(values, start), column * rows.row_bytes // width
-        for place in range(count):
-            row = run[place] & mask
-            if span > _LOCAL and place + 32 < count:
-                prefetch(rows.data, (run[place + 32] & mask) * rows.row_bytes + offset)
-            # The tiny addition keeps keys clear of denormals, which some processor modes would flush, row and all.
-            run_values[place] = _coordinate(metric, rows, row, column) - centre + 1e-290
-            run[place] = run[place] & ~mask | row
+        run = at(keys, start), at(values, start), count, mask, column, centre, span > _LOCAL
+        if not is_spherical(metric) and rows.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
+            _key_run(EUCLIDEAN, Rows(rows.data, FLOAT32, rows.width, rows.row_bytes), run)
+        elif not is_spherical(metric) and rows.kind == FLOAT64:
+            _key_run(EUCLIDEAN, Rows(rows.data, FLOAT64, rows.width, rows.row_bytes), run)
+        else:
+            _key_run(metric, rows, run)
+
+
+@inline
+def _key_run(metric: int, rows: Rows, run: Any) -> None:
+    keys, values, count, mask, column, centre, scattered = run
+    offset = column * rows.row_bytes // rows.width
+    for place in range(count):
+        row = keys[place] & mask
+        if scattered and place + 32 < count:
+            prefetch(rows.data, (keys[place + 32] & mask) * rows.row_bytes + offset)
+        # The tiny addition keeps keys clear of denormals, which some processor modes would flush, row and all.
+        values[place] = _coordinate(metric, rows, row, column) - centre + 1e-290
+        keys[place] = keys[place] & ~mask | row
 
 
 @entry

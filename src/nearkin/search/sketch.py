@@ -11,7 +11,9 @@ import numpy as np
 from nearkin.search.exact import Array, Rows, rows_of
 from nearkin.search.points import Points
 from nearkin.search.simd import (
+    FLOAT32,
     LANES,
+    UINT8,
     Pointer,
     at,
     entry,
@@ -153,6 +155,15 @@ def _gather(source: Source, centre: Array, gain: float, clip: float, out: Array)
 
 
 @inline
+def _move(
+    row: Pointer, kind: int, count: int, scale: float, centre: Array, gain: float, clip: float, to: Pointer
+) -> None:
+    for column in range(0, count, LANES):
+        values = (read(row, kind, column) * scale - load(centre, column)) * gain
+        store(to, column, smaller(larger(values, -clip), clip))
+
+
+@inline
 def gather_row(source: Source, place: int, centre: Array, gain: float, clip: float, target: Pointer) -> None:
     matrix, rows, scales = source
     if place + 4 < len(rows):
@@ -160,9 +171,12 @@ def gather_row(source: Source, place: int, centre: Array, gain: float, clip: flo
             prefetch(matrix.data, rows[place + 4] * matrix.row_bytes + line)
     row, whole = at(matrix.data, rows[place] * matrix.row_bytes), matrix.width & -LANES
     scale = scales[place] if len(scales) else 1.0
-    for column in range(0, whole, LANES):
-        values = (read(row, matrix.kind, column) * scale - load(centre, column)) * gain
-        store(target, column, smaller(larger(values, -clip), clip))
+    if matrix.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
+        _move(row, FLOAT32, whole, scale, centre, gain, clip, target)
+    elif matrix.kind == UINT8:
+        _move(row, UINT8, whole, scale, centre, gain, clip, target)
+    else:
+        _move(row, matrix.kind, whole, scale, centre, gain, clip, target)
     for column in range(whole, len(centre)):
         value = (read_one(row, matrix.kind, column) * scale - centre[column]) * gain if column < matrix.width else 0
         target[column] = smaller(larger(value, -clip), clip)
