@@ -79,7 +79,7 @@ class Probe:
         if kept < width:
             errors = errors + 2 * kept**0.5 * width * 2.0**-24 * np.sqrt(squared_lengths(self.sample[:PROBES]))[:, None]
         passed = max(0, np.mean(squares <= (np.sqrt(self.reach) + errors) ** 2) - self._wanted)
-        return float(visited * sweep_cost(kept, code_bytes) + 2 * passed * self._checking)
+        return float(visited * sweep_cost(kept, code_bytes) + 3 * passed * self._checking)
 
     @cached_property
     def _extremes(self) -> tuple[float, float]:
