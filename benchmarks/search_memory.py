@@ -18,7 +18,10 @@ CASES = {
     "narrow and long, float32": (12_000_000, 3, "f4", "euclidean", 3),
     "narrow and long, cosine": (12_000_000, 3, "f4", "cosine", 3),
     "narrow and long, repeating": (12_000_000, 3, "i4", "euclidean", 3),
-    "sparse, 50 a row": (500_000, 100_000, "sparse", "cosine", 50),
+    "places": (12_000_000, 2, "f4", "haversine", 2),
+    "colours": (12_000_000, 3, "u1", "euclidean", 3),
+    "sparse, float64, 50 a row": (500_000, 100_000, "sparse f8", "cosine", 50),
+    "sparse, float32, 50 a row": (500_000, 100_000, "sparse f4", "cosine", 50),
 }
 
 
@@ -26,11 +29,11 @@ def megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1000  # Linux counts kilobytes.
 
 
-def sparse_rows(random, count, width, each):
+def sparse_rows(random, count, width, dtype, each):
     columns = random.integers(width // each, size=(count, each), dtype="i4")
     columns += np.arange(each, dtype="i4") * (width // each)
     starts = np.arange(count + 1, dtype="i4") * each
-    return scipy.sparse.csr_array((random.random(count * each), columns.ravel(), starts), (count, width))
+    return scipy.sparse.csr_array((random.random(count * each, dtype), columns.ravel(), starts), (count, width))
 
 
 def dense_rows(random, count, width, dtype, intrinsic):
@@ -44,11 +47,13 @@ def dense_rows(random, count, width, dtype, intrinsic):
 
 def measure(count, width, dtype, metric, intrinsic):
     random = np.random.default_rng(0)
-    if dtype == "sparse":
-        rows = sparse_rows(random, count, width, intrinsic)
+    if dtype.startswith("sparse"):
+        rows = sparse_rows(random, count, width, dtype[-2:], intrinsic)
         size = rows.data.nbytes + rows.indices.nbytes
     else:
         size = (rows := dense_rows(random, count, width, dtype, intrinsic)).nbytes
+    if metric == "haversine":
+        rows *= 90 / 255
     Index(rows[:20_000], metric).search(k=1)  # Loads the compiled code.
     before = megabytes()
     Index(rows, metric).search(rows[:1000], 10)

@@ -59,7 +59,9 @@ def test_any_size(route, oracle, data):
 @pytest.mark.parametrize("dtype", ["f8", "f4", "f2", "i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8", "?", ">f4"])
 def test_every_dtype(dtype, oracle):
     random = np.random.default_rng(0)
-    for route, width in (("plain", 19), ("tree", 3), ("cells", 19)):
+    for route, width in (("plain", 19), ("tree", 3), ("cells", 19), ("sparse", 19))[
+        : 3 if dtype in ("f2", ">f4") else 4
+    ]:
         if np.dtype(dtype).kind in "iu":
             values = random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, (1220, width), dtype, endpoint=True)
         else:

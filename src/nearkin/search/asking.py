@@ -92,7 +92,7 @@ class Asker(NamedTuple):
         if not self.sparse:
             matrix = dense(queries)  # A read-only one would compile second copies of kernels.
             return points_of(matrix if matrix.flags.writeable and matrix.flags.aligned else matrix.copy(), self.metric)
-        return points_of(queries if is_sparse(queries) else sparse(queries), self.metric)
+        return points_of((queries if is_sparse(queries) else sparse(queries)).astype(float, copy=False), self.metric)
 
     def _shortlist(self, points: Points, room: int, k: int, radius: float, own: Array | None = None) -> Shortlist:
         shortlist = Shortlist.empty(points.matrix.shape[0], room, k, radius)

@@ -82,7 +82,9 @@ def _weights_for(width: int) -> Array:
 def _hashes(matrix: Matrix, rows: Array) -> Array:
     if is_sparse(matrix):
         matrix = matrix[rows]
-        sums = np.cumsum(np.append(np.uint64(0), _mixed(matrix.data.view(np.uint64)) * _weights(matrix.indices)))
+        sums = np.cumsum(
+            np.append(np.uint64(0), _mixed(matrix.data.astype(float).view(np.uint64)) * _weights(matrix.indices))
+        )
         return _mixed(np.diff(sums[matrix.indptr]))
     dtype = np.dtype(np.float32 if matrix.dtype == np.float32 else np.float64)
     words = np.add(pick(matrix, rows), 0.0, dtype=dtype, order="C").view(np.uint32)  # Adding 0 turns -0.0 into 0.0.

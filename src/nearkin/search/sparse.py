@@ -87,7 +87,7 @@ class Sparse:
         self._slots = np.where(common, np.cumsum(common) - 1, -1)
         self._width = int(common.sum()) + 2
         values = points.matrix.data
-        self._apart = 1e6 * (1.0 if metric == COSINE else max(values.max(initial=0), -values.min(initial=0)))
+        self._apart = 1e6 * (1.0 if metric == COSINE else float(max(values.max(initial=0), -values.min(initial=0))))
         runs = slices(len(rows), max(1, _AT_ONCE * len(rows) // (len(values) + 1)))
         places = np.concatenate([self._places(_taken(points, run)) for run in runs])
         self._leaves = np.empty((-(-len(rows) // LEAF), self._width, LEAF))
@@ -114,7 +114,7 @@ class Sparse:
         starts, columns, values = (
             np.zeros(count + 1, np.int64),
             np.empty_like(matrix.columns),
-            np.empty_like(matrix.values),
+            np.empty(len(matrix.values)),
         )
         split = Split(
             np.zeros((count, self._width)), np.zeros(count), Compressed(starts, columns, values, len(self._used) + 1)

@@ -52,10 +52,11 @@ def dense(matrix: Matrix) -> Array:
 
 
 def sparse(matrix: Matrix) -> Matrix:
-    """A float64 CSR copy with sorted columns, and neither repeats nor stored zeros."""
+    """A CSR copy, in float32 if that holds its values, with sorted columns, and neither repeats nor stored zeros."""
     from scipy.sparse import csr_array
 
-    matrix = csr_array(matrix if is_sparse(matrix) else dense(matrix), dtype=np.float64, copy=True)
+    dtype = np.float32 if np.can_cast(matrix.dtype, np.float32) else np.float64
+    matrix = csr_array(matrix if is_sparse(matrix) else dense(matrix), dtype=dtype, copy=True)
     matrix.sum_duplicates()
     matrix.eliminate_zeros()
     return matrix
