@@ -44,6 +44,7 @@ CALLS = {
     "impute": "`impute`",
     "outliers": "`outliers`",
     "report": "`report`, with its fit",
+    "report_scored": "The same, where the other side also cross-validates",
     "index_search": "`Index` and `search`",
     "index_within": "`Index` and `within`",
     "index_pairs": "`Index` and `pairs`",

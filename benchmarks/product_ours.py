@@ -116,6 +116,9 @@ def report():
     return lambda: nearkin.report(known, "sale", new, "out.html")
 
 
+report_scored = report
+
+
 def index_search():
     vectors, queries = array("vectors"), array("queries")
     return lambda: nearkin.Index(vectors).search(queries, 10)

@@ -237,6 +237,12 @@ def report():
     return lambda: page(known, new)
 
 
+def report_scored():
+    """With an accuracy from rows that did not choose k, as nearkin's page has."""
+    known, new = frame("known"), frame("new")[:100]
+    return lambda: (page(known, new), scores(known))
+
+
 def index_search():
     vectors, queries = array("vectors"), array("queries")
     return lambda: NearestNeighbors().fit(vectors).kneighbors(queries, 10)

@@ -31,6 +31,13 @@ def load(name):
     if kind == "clustered":
         centres = random.normal(size=(100, int(width))) * 5
         return (centres[random.integers(100, size=350_000)] + random.normal(size=(350_000, int(width)))).astype("f4")
+    if kind == "blobs":
+        centres = random.standard_normal((100, int(width)), np.float32) * 2
+        return centres[random.integers(100, size=1_005_000)] + random.standard_normal(
+            (1_005_000, int(width)), np.float32
+        )
+    if kind == "cauchy":
+        return random.standard_cauchy((55_000, int(width))).astype("f4")
     if kind == "normal":
         return random.standard_normal((105_000, int(width)), np.float32)
     if kind == "fading":  # Like embeddings: variance falls off as 1 / rank, along directions that are not the axes.
@@ -178,6 +185,10 @@ GROUPS = {
         name: partial(nearest, name, 3000, metric="cosine", rows=50_000)
         for name in ("fading-768", "normal-384", "normal-768")
     },
+    "Narrow cosine": {
+        f"clustered-{width}": partial(nearest, f"clustered-{width}", 50_000, metric="cosine") for width in (3, 6)
+    },
+    "A million rows": {"blobs-48": partial(nearest, "blobs-48", 2000)},
     "Self-join": {"sift": partial(self_join, "sift", 30_000), "places": partial(self_join, "places", None)},
     "Radius search": {"sift": partial(within, "sift", 2000), "lidar": partial(within, "lidar", 50_000)},
     "Haversine": {"places": partial(nearest, "places", 100_000, metric="haversine")},
@@ -196,6 +207,7 @@ GROUPS = {
         "far queries, sift": partial(awkward, lambda rows, queries: (rows, queries * -1000), "sift"),
         "unlike queries, sift": partial(awkward, lambda rows, queries: (rows, queries[:, ::-1] * 2), "sift"),
         "1e-30 beside 1e30": partial(awkward, lambda *both: (half * np.logspace(-30, 30, 64) for half in both)),
+        **{f"cauchy-{width}": partial(nearest, f"cauchy-{width}", 2000) for width in (64, 512)},
         "identical rows": partial(awkward, lambda rows, queries: (rows[np.arange(len(rows)) % 5], queries)),
         "10,000 columns": partial(_very_wide, 2000),
         "the same, 500 queries": partial(_very_wide, 500),

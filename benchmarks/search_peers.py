@@ -39,6 +39,9 @@ def wide(rows, queries, k, metric="euclidean"):
 
 
 def narrow(rows, queries, k, metric="euclidean"):
+    if metric == "cosine":
+        return narrow(*as_float32(rows, queries, unit=True), k)
+
     def nanoflann():
         tree = pynanoflann.KDTree(n_neighbors=k, metric="l1" if metric == "manhattan" else "l2")
         tree.fit(rows)

@@ -321,6 +321,15 @@ def test_one_frame_for_all_cells_loses_no_row(metric, monkeypatch, oracle):
         oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
 
 
+def test_the_filter_for_pairs_is_not_kept_for_other_searches(monkeypatch, oracle):
+    monkeypatch.setattr(Part, "_pays", lambda *_: True)
+    index = Index(oracle.make("structured", 20_000, 40)[0])
+    closest = index.pairs(5)
+    assert not index._parts[0].built
+    assert index.search(k=1).distances.min() == closest.distances[0]
+    assert index._parts[0].built
+
+
 def test_many_small_clusters_are_not_mistaken_for_few_directions(oracle):
     random = np.random.default_rng(0)
     rows = 2 * random.normal(size=(100, 48))[random.integers(100, size=150_000)] + random.normal(size=(150_000, 48))

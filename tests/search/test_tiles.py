@@ -110,6 +110,8 @@ def test_a_blunt_filter_is_refined(change, monkeypatch, oracle):
     rows = oracle.make("structured", 4000, 64)[0] + oracle.make("normal", 4000, 64, 1)[0] / 10
     index, queries = oracle.routed("cells", rows), change(np.random.default_rng(0).normal(size=(150, 64)) * 9)
     code, made = cells.Cells._code, []
-    monkeypatch.setattr(cells.Cells, "_code", lambda self, *given: made.append(given[1].code_bytes) or code(self, *given))
+    monkeypatch.setattr(
+        cells.Cells, "_code", lambda self, *given: made.append(given[1].code_bytes) or code(self, *given)
+    )
     oracle.assert_nearest(index.search(queries, 5), oracle.distances(queries, rows, "euclidean"))
     assert set(made) == {2}

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
+from nearkin.search.codes import FRAME_EXTRAS, UNLIKE_FILL, Coding, encode
 from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.plan import Plan, plan_for
@@ -195,7 +195,7 @@ class Cells:
         columns = Columns.of_width(width)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
             rows = self._coded.rows[cell * self._size :][: self._size]
-            coded = self._code(rows, Plan(columns, self._size, 2), [slice(0, len(rows))], 1)
+            coded = self._code(rows, Plan(columns, self._size, 2, fill=UNLIKE_FILL), [slice(0, len(rows))], 1)
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)

@@ -54,8 +54,9 @@ PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 _SAMPLES = 64
-# How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap.
-FILL, OVERLAPPING_FILL = 0.6, 0.95
+# How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap,
+# and more if they are unlike the rows.
+FILL, OVERLAPPING_FILL, UNLIKE_FILL = 0.6, 0.95, 0.15
 Scoring = Literal["whole", "staged", "shifted"]
 
 
@@ -83,8 +84,8 @@ class Coding(NamedTuple):
         segments = -(-columns // segment)
         # Between few components, rows often lie opposite a query, so they are given less room.
         extent, farthest = (0.57 * room, 1.22 * room) if projected else (0.82 * room, 1.1 * room)
-        if tile.code_bytes == 2:  # Just fine enough, as distances crowd together with width. The rest is for queries.
-            extent = min(extent, 500.0 + 3 * columns)
+        if tile.code_bytes == 2:  # Just fine enough, as distances crowd together with width.
+            extent = min(extent, fill * (3333 + 20 * columns))
         extent = {EUCLIDEAN: extent, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
         shape = columns, segment, segments, 0 if stage else (segments - 1).bit_length()
         return cls(

@@ -124,13 +124,16 @@ class Part:
         return search
 
     def route(self, queries: int, k: float) -> Route:
-        """The route for a search of this size."""
+        """The route for a search of this size, in which each query should find about `k` rows."""
         if self.built or not self._climbs:
             return self.built or self._tuned(self, queries, k)
         plain, (masked, stopgap) = plain_cost(self.count, self._width, queries), self._masked(queries, k)
         wasted = plain if plain < masked else masked * (1 - self.count / self.vectors.shape[0])
         if self._pays(wasted, queries):
-            return self._rough(self, 0, k) if self._rough_will_do(queries) else self._tuned(self, queries or 1, k)
+            if self._rough_will_do(queries):
+                return self._rough(self, 0, k)
+            keeps = k >= 1 or self._is_narrow()  # A filter for the closest pairs would be too blunt for other searches.
+            return self._tuned(self, queries or 1, k) if keeps else self._build(queries, k)
         if stopgap and masked < plain:
             return stopgap
         return Plain(self.vectors, self._plain_points(), self._rows, self._metric)

@@ -37,6 +37,7 @@ class Tree:
     """For fewer than 16 columns, which the exact function adds from left to right, as a leaf does.
 
     Leaves are a second copy of the rows. A very large tree keeps none, and lays each out when it is reached.
+    Under cosine, the boxes are around the rows' directions.
     """
 
     chunk = 2048
