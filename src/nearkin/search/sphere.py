@@ -65,7 +65,7 @@ def direction_of(vector: Pointer, width: int, point: Pointer) -> float:
 
 @inline
 def is_spherical(metric: int) -> bool:
-    return metric == COSINE or metric == HAVERSINE  # noqa: SIM109
+    return metric == COSINE or metric == HAVERSINE
 
 
 @inner
