@@ -26,7 +26,7 @@ from nearkin.search.simd import (
     scratch_ints,
     smaller,
 )
-from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, is_spherical, locate, on_sphere, width_of_points
+from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, locate, on_sphere, width_of_points
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
@@ -111,7 +111,7 @@ def partition(
 
 @inline
 def _coordinate(metric: int, rows: Rows, row: int, column: int) -> Any:
-    if not is_spherical(metric):
+    if metric not in SPHERICAL:
         return read_one(rows.data, rows.kind, row * rows.width + column)
     point = scratch_floats()
     locate(metric, rows, row, point)
@@ -155,9 +155,9 @@ def _make_keys(
         split = (start + span // 2) // size
         columns[split], thresholds[split] = column, centre
         run = at(keys, start), at(values, start), count, mask, column, centre, span > _LOCAL
-        if not is_spherical(metric) and rows.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
+        if metric not in SPHERICAL and rows.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
             _key_run(EUCLIDEAN, Rows(rows.data, FLOAT32, rows.width, rows.row_bytes), run)
-        elif not is_spherical(metric) and rows.kind == FLOAT64:
+        elif metric not in SPHERICAL and rows.kind == FLOAT64:
             _key_run(EUCLIDEAN, Rows(rows.data, FLOAT64, rows.width, rows.row_bytes), run)
         else:
             _key_run(metric, rows, run)

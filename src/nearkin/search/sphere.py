@@ -63,11 +63,6 @@ def direction_of(vector: Pointer, width: int, point: Pointer) -> float:
     return square
 
 
-@inline
-def is_spherical(metric: int) -> bool:
-    return metric == COSINE or metric == HAVERSINE
-
-
 @inner
 def locate(metric: int, rows: Rows, row: int, point: Pointer) -> None:
     """Write one row's point."""

@@ -1,5 +1,6 @@
 """The k-d tree, for narrow data. Its leaves are measured exactly, so nothing needs a second look."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,8 @@ from nearkin.search.simd import (
 )
 from nearkin.search.sphere import direction_of, on_sphere, place_of, width_of_points
 from nearkin.search.vectors import can_spare
+
+_CACHED_BYTES = 2**19  # Leaves that stay in the cache, whatever order the queries come in.
 
 
 class Recent(NamedTuple):
@@ -53,7 +56,11 @@ class Tree:
         self._partition = partition(matrix, LEAF, threads, leaves, rows, metric)
         self._source = rows_of(matrix if leaves is None else leaves)
 
-    def homes(self, queries: Points) -> Array:
+    @property
+    def homes(self) -> Callable[[Points], Array] | None:
+        return self._homes if self._source.data.nbytes > _CACHED_BYTES else None
+
+    def _homes(self, queries: Points) -> Array:
         return self._partition.homes(on_sphere(COSINE, queries.matrix) if self._metric == COSINE else queries.matrix)
 
     def fill(self, queries: Points, shortlist: Shortlist) -> int:
@@ -61,7 +68,7 @@ class Tree:
         (rows, _, _, boxes), (count, width) = self._partition, queries.matrix.shape
         room = 0 if self.has_leaves else 1 << count.bit_length()
         recent = Recent(np.empty((room, width, LEAF)), np.full(room, -1))
-        homes = self.homes(queries)
+        homes = self._homes(queries)
         return search_tree(self._metric, boxes, self._source, recent, rows, queries.matrix, homes, shortlist)
 
     @property
