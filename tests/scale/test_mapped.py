@@ -45,6 +45,13 @@ def test_what_is_built_is_not_kept_in_memory(tied, tmp_path):
     assert held < vectors.size / 4  # The codes alone take a byte for each value.
 
 
+@pytest.mark.parametrize("dtype", ["longdouble", ">f4"])
+def test_a_map_that_kernels_cannot_read_is_saved(dtype, tied, tmp_path):
+    index = Index(on_file(np.asfortranarray(vectors := tied(300, 5), dtype), tmp_path))
+    index.save(tmp_path / "index.nearkin")
+    np.testing.assert_array_equal(nearkin.load(tmp_path / "index.nearkin").search(vectors), index.search(vectors))
+
+
 def test_a_saved_index_opens_mapped(tied, tmp_path, monkeypatch):
     vectors, queries, path = tied(7000, 24), tied(20, 24, seed=1), tmp_path / "index.nearkin"
     index = Index(on_file(vectors[:6000], tmp_path), "manhattan")

@@ -22,8 +22,8 @@ ROUTES = pytest.mark.parametrize("route", WIDTHS)
 def keep_little(monkeypatch):
     """As an index does for tens of millions of rows."""
     monkeypatch.setattr(vectors, "_SPARE_BYTES", -np.inf)
-    for module in (part, partition):
-        monkeypatch.setattr(module, "MOST_COORDINATES", 0)
+    monkeypatch.setattr(part, "_MOST_POINTS", 0)
+    monkeypatch.setattr(partition, "_MOST_COORDINATES", 0)
 
 
 @ROUTES
@@ -328,6 +328,15 @@ def test_the_filter_for_pairs_is_not_kept_for_other_searches(monkeypatch, oracle
     assert not index._parts[0].built
     assert index.search(k=1).distances.min() == closest.distances[0]
     assert index._parts[0].built
+
+
+@pytest.mark.parametrize("last", [1, 2, 9])
+def test_rows_of_a_short_last_cell_are_kept_through_a_crowded_visit(last, oracle):
+    for seed in range(100, 106):
+        rows = oracle.make("structured", 4096 + last, 24, seed)[0]
+        index = oracle.routed("cells", rows)
+        queries = rows[index._parts[0].built._coded.rows[-last:]]
+        oracle.assert_nearest(index.search(queries, 10), oracle.distances(queries, rows, "euclidean"))
 
 
 def test_many_small_clusters_are_not_mistaken_for_few_directions(oracle):

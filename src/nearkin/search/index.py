@@ -15,7 +15,7 @@ from nearkin.search.exact import HAVERSINE, Array
 from nearkin.search.mapped import parts_of, rejoined
 from nearkin.search.metrics import MetricName, metric_for
 from nearkin.search.part import Part
-from nearkin.search.sphere import check_degrees
+from nearkin.search.sphere import as_degrees
 from nearkin.search.vectors import (
     Matrix,
     as_matrix,
@@ -24,6 +24,7 @@ from nearkin.search.vectors import (
     is_mapped,
     is_sparse,
     kept,
+    readable,
     some_of,
     sparse,
     stacked,
@@ -182,7 +183,7 @@ class Index:
         if is_sparse(matrix):
             arrays |= {"values": matrix.data, "columns": matrix.indices, "starts": matrix.indptr}
         else:
-            arrays["vectors"] = matrix
+            arrays["vectors"] = readable(matrix)
         store.save(path, "index", {"metric": self.metric, "width": self.width}, arrays)
 
     @classmethod
@@ -211,7 +212,7 @@ class Index:
 
     def _parts_of(self, matrix: Matrix) -> list[Part]:
         if self._metric.code == HAVERSINE:
-            check_degrees(matrix := dense(matrix) if is_sparse(matrix) else matrix, "vectors")
+            matrix = as_degrees(matrix, "vectors")
         return parts_of(matrix, self._metric, self._threads)
 
     def _fitting(self, values: Any, what: str) -> Matrix:
@@ -226,9 +227,7 @@ class Index:
     def _queries(self, queries: Any) -> Matrix:
         matrix = self._fitting(queries, "queries")
         check_values(matrix, "queries")
-        if self._metric.code == HAVERSINE:
-            check_degrees(matrix := dense(matrix) if is_sparse(matrix) else matrix, "queries")
-        return matrix
+        return as_degrees(matrix, "queries") if self._metric.code == HAVERSINE else matrix
 
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: float) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]

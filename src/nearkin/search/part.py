@@ -17,7 +17,7 @@ from nearkin.search.plain import Block, General, Plain, plain_cost
 from nearkin.search.points import Points, Route, points_of
 from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
 from nearkin.search.shortlist import Shortlist, room_for
-from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL
+from nearkin.search.sphere import SPHERICAL
 from nearkin.search.tree import Tree, search_tree
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable
 from nearkin.threads import Once
@@ -28,6 +28,7 @@ _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
 _BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
 _SMALL, _SMALL_FOR_TREE = 1.8e6, 40_000  # Searches that a second thread would hardly speed up.
+_MOST_POINTS = 2**21
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
 
 
@@ -73,7 +74,7 @@ class Part:
 
     def _plain_points(self) -> Points | None:
         """The points, unless they would take much room, which a tree would then have no use for."""
-        bulky = self._metric.code in SPHERICAL and self._is_narrow() and 3 * len(self.vectors) > MOST_COORDINATES
+        bulky = self._metric.code in SPHERICAL and self._is_narrow() and len(self.vectors) > _MOST_POINTS
         return self._points(self) if is_readable(self.vectors) and not bulky else None
 
     def only(self, mask: Array) -> "Part":

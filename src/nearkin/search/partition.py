@@ -26,11 +26,12 @@ from nearkin.search.simd import (
     scratch_ints,
     smaller,
 )
-from nearkin.search.sphere import MOST_COORDINATES, SPHERICAL, locate, on_sphere, width_of_points
+from nearkin.search.sphere import SPHERICAL, locate, on_sphere, width_of_points
 from nearkin.search.vectors import pick, slices
 from nearkin.threads import in_threads
 
 _LOCAL = 2**15  # Rows that one thread copies out, to finish within its own cache.
+_MOST_COORDINATES = 2**23  # With more, points on the sphere are worked out afresh for each split.
 
 
 class Partition(NamedTuple):
@@ -84,8 +85,8 @@ def partition(
         halve(*source, order[run], run.start // size, span, row_mask)
 
     source, row_mask = (metric, rows_of(matrix)), (1 << len(matrix).bit_length()) - 1
-    if metric in SPHERICAL and 4096 < len(matrix) < min(2 * count, MOST_COORDINATES / width):
-        source = EUCLIDEAN, rows_of(on_sphere(metric, matrix, threads))  # Sooner than afresh for each split.
+    if metric in SPHERICAL and 4096 < len(matrix) < min(2 * count, _MOST_COORDINATES / width):
+        source = EUCLIDEAN, rows_of(on_sphere(metric, matrix, threads))
     while span > max(size, _LOCAL) or (span > max(size, 4096) and span * threads > count * 1.2 and threads > 1):
         runs = slices(count, span)
         in_threads(partial(halve_run, source, span), runs, threads)

@@ -26,7 +26,10 @@ class Points(NamedTuple):
 
 
 class Route(Protocol):
-    """A way to find, among some rows, all that belong on a shortlist. No route changes the answer."""
+    """A way to find, among some rows, all that belong on a shortlist. No route changes the answer.
+
+    A route may also have `fill_onward`, as `Cells` does, which finds a pair of its own rows from only one end.
+    """
 
     chunk: int  # How many queries to take at a time: enough to be efficient, few enough to let Ctrl-C through.
     effort: float  # Roughly, the cycles that one query takes.

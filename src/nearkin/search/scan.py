@@ -212,7 +212,7 @@ def scan_cells(
             scratch.masks,
             size,
         )
-        # The likeliest rows go first, and their limit rules out most others. On a first visit every row passes, and
+        # The likeliest rows go first, and their limit rules out most others. Where many pass, as on a first visit,
         # it pays to list them in two goes, split at a cutoff.
         for again in range(2 if words else 0):
             for seat in range(seated):
@@ -225,9 +225,11 @@ def scan_cells(
                 counts[seat], filled = _choose(scratch, seat, words if floor < ceiling else 0, count, floor, ceiling)
                 if counts[seat] > blunt and shortlist.limits[query] < np.inf:
                     put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
-                    if again:  # The first go's rows will be offered again. The limit that they set still holds.
+                    # Only a visit that found the shortlist empty can be put off half way. The first go's rows will be
+                    # offered again, and the limit that they set still holds.
+                    if again:
                         shortlist.counts[query] = 0
-                elif counts[seat] > count >> 3 and ceiling == np.inf and not again:
+                elif count >> 3 < counts[seat] <= blunt and ceiling == np.inf and not again:
                     cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
                     counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
                 _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)

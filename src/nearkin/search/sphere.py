@@ -8,17 +8,18 @@ import numpy as np
 from nearkin.errors import NearkinError
 from nearkin.search.exact import COSINE, HAVERSINE, Array, Rows
 from nearkin.search.simd import Pointer, at, entry, inline, inner, read_one, root, rounded
-from nearkin.search.vectors import Matrix, dense, windows
+from nearkin.search.vectors import Matrix, dense, is_sparse, windows
 from nearkin.threads import in_threads
 
 SPHERICAL = COSINE, HAVERSINE
 MOST_LATITUDE, MOST_LONGITUDE = 90, 360
-MOST_COORDINATES = 2**23  # Points with more in all are never kept, but worked out where they are needed.
 _SINE = tuple((-1) ** term / math.factorial(2 * term + 1) for term in range(8, 0, -1))
 _COSINE = tuple((-1) ** term / math.factorial(2 * term) for term in range(8, 0, -1))
 
 
-def check_degrees(degrees: Array, what: str) -> None:
+def as_degrees(matrix: Matrix, what: str) -> Array:
+    """Dense, and checked."""
+    degrees: Array = dense(matrix) if is_sparse(matrix) else matrix
     for column, name, bound in ((0, "latitude", MOST_LATITUDE), (1, "longitude", MOST_LONGITUDE)):
         values = degrees[:, column]
         if len(values) and not -bound <= float(values.min()) <= float(values.max()) <= bound:
@@ -27,6 +28,7 @@ def check_degrees(degrees: Array, what: str) -> None:
                 f"Row {wrong} of the {what} has the {name} {values[wrong]:g}, outside -{bound} to {bound}. "
                 "haversine takes latitude, then longitude, in degrees."
             )
+    return degrees
 
 
 @inline
