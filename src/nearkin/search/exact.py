@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from nearkin.search.simd import (
+    FLOAT32,
+    FLOAT64,
     INT8,
     KINDS,
     LANES,
@@ -93,6 +95,17 @@ def fold(metric: int, lanes: Lanes) -> Any:
 @inner
 def total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer) -> Any:
     """The sum of a metric's terms between a row of any kind and a float64 query."""
+    if metric == EUCLIDEAN and kind == FLOAT32:  # The commonest cases get loops with nothing to decide.
+        return _total_of(EUCLIDEAN, row, FLOAT32, width, query)
+    if metric == COSINE and kind == FLOAT32:
+        return _total_of(COSINE, row, FLOAT32, width, query)
+    if metric == EUCLIDEAN and kind == FLOAT64:
+        return _total_of(EUCLIDEAN, row, FLOAT64, width, query)
+    return _total_of(metric, row, kind, width, query)
+
+
+@inline
+def _total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer) -> Any:
     laned, lanes = laned_columns(width), splat(0.0)
     for column in range(0, laned, LANES):
         lanes = add_term(metric, lanes, read(row, kind, column), load(query, column))
