@@ -20,7 +20,7 @@ from nearkin.threads import in_threads, single_blas
 _MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
 _FLAGS_GAIN = 50  # Asked of the estimate, since boxes see only part of what flags do.
 _PROBED, _FITTED = 768, 1536
-_THINNED = 32  # The rows for each that the probes are compared with.
+_THINNED, _MANY_MORE = 32, 3000  # The probes are also compared with one row in so many, if that makes so many.
 
 
 class Plan(NamedTuple):
@@ -56,16 +56,16 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, thr
     most = min(columns.width * 3 // 4, count // 4, WIDTHS[-1] if width > 1000 else 256) // LANES * LANES
     project = scanning > _FITTED * width * min(width, 3 * most) / 2 + 40 * most**3
     size = min(count, PROBES + _PROBED + _FITTED) if project else min(256, PROBES + 32 + 2**18 // width)
-    sampled, others = np.split(
-        rows[np.random.default_rng(0).choice(count, size + (count - size) // _THINNED, False)], [size]
-    )
+    sampled = rows[np.random.default_rng(0).choice(count, size, False)]
     scaled = partial(gathered, points, centre=centre, gain=1 / typical, dtype=np.float32)
     sample = scaled(sampled)
     with single_blas():
         probed = sample[: min(PROBES + _PROBED, len(sample) // 2)] if project else sample
         k = max(k, 8 * min(k, 1))  # The nearest row's distance varies too much to carry over from a sample.
         probe = Probe(probed, count, k, check_cost(width, points.matrix.itemsize == 1))
-        probe.look_further(scaled, np.sort(others), threads)
+        if count > _THINNED * _MANY_MORE:
+            others = rows[np.sort(np.random.default_rng(1).choice(count, count // _THINNED, False))]
+            probe.look_further(scaled, others[~np.isin(others, sampled[:PROBES], kind="sort")], threads)
         visited = probe.visited(probed[:, columns.leading[:2]])
         if queries >= _QUERIES_FOR_FLAGS and (flagged := _flagged(columns, points, sampled, probe, visited)):
             return Plan(flagged, 512)

@@ -45,14 +45,13 @@ class Probe:
         self._aim(nearest, self.squares.shape[1])
 
     def look_further(self, scaled: Callable[[Array], Array], rows: Array, threads: int) -> None:
-        """Take the reach from more rows, if they are many more. From too few, it comes out far too short."""
+        """Take the reach from more rows. From too few, it comes out far too short."""
 
         def nearest_in(run: slice) -> Array:
             return _least(self._between(np.vstack([self.sample[:PROBES], scaled(rows[run])])))
 
-        if len(rows) > 2 * len(self.sample):
-            runs = slices(len(rows), min(1024, 2**18 // self.sample.shape[1] + 16))
-            self._aim(_least(np.hstack(in_threads(nearest_in, runs, threads))), len(rows))
+        runs = slices(len(rows), min(1024, 2**18 // self.sample.shape[1] + 16))
+        self._aim(_least(np.hstack(in_threads(nearest_in, runs, threads))), len(rows))
 
     def _aim(self, nearest: Array, seen: int) -> None:
         """Distances grow as a power of rank, which carries the nearest seen over to the k-th among all rows."""
