@@ -21,7 +21,7 @@ from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.plan import Plan, plan_for
 from nearkin.search.points import Points
 from nearkin.search.probe import check_cost, sweep_cost
-from nearkin.search.scan import QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
+from nearkin.search.scan import MOST_TILES, QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components
 from nearkin.search.sweep import sweep_address
@@ -31,6 +31,8 @@ from nearkin.spill import kept_like
 from nearkin.threads import Once, in_threads
 
 _NEVER = 2**50
+_CACHED_BYTES = 2**18
+_FEW_ROWS = 256  # Enough to give a thread, if they are wide.
 _MANY_ROWS = 20_000  # With fewer, the smaller tile is not worth compiling.
 _GUESSED_FROM, _SAMPLED = 64, 32  # The least k for which a guess pays, and the rows for each that is sampled.
 
@@ -50,48 +52,50 @@ class Cells:
         plan = plan_for(points, rows, norm_of(metric), queries, k, threads)
         self._sketch, self._size, width = plan.sketch, plan.size, self._matrix.width
         self._sorted = len(rows) > plan.size and plan.sketch.leading.size > 0
-        runs = slices(len(rows), plan.size * max(1, 2**17 // (plan.size * width)))
         with plan.sketch.working():
             if self._sorted:
+                runs = self._runs(len(rows), plan.size)
                 self._partition = cut_into_cells(plan.sketch, points, rows, runs, plan.size, threads)
                 rows = self._partition.order
-            self._coded = self._code(rows, plan, runs, threads)
+            self._coded = self._code(rows, plan, threads)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
-        self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
+        self.chunk = max(8 * QUERIES, min(2040, 2**22 // width))
         self._sample, self._cell_of = Once(Cells._sampled), Once(Cells._cells_by_row)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
-    def _code(self, rows: Array, plan: Plan, runs: list[slice], threads: int) -> Coded:
+    def _runs(self, count: int, step: int) -> list[slice]:
+        return slices(count, step * max(1, 2**17 // (step * self._matrix.width)))
+
+    def _code(self, rows: Array, plan: Plan, threads: int) -> Coded:
         sketch, size, code_bytes, alike, fill = plan
         tile, row_bytes = tile_for(norm_of(self._metric), code_bytes), sketch.width * code_bytes
         coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage, fill=fill)
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
-        frames, bias_bytes = np.zeros((cells, sketch.width + FRAME_EXTRAS)), coding.segments * lane.itemsize
+        step = min(size, _FEW_ROWS) if alike else size  # The rows for each frame, until all are given the worst.
+        frames, bias_bytes = (
+            np.zeros((-(-len(rows) // step), sketch.width + FRAME_EXTRAS)),
+            coding.segments * lane.itemsize,
+        )
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
         shape = cells * size // tile.panel, -1, tile.panel
         code_panels, bias_panels = codes.view(lane).reshape(shape), biases.view(lane).reshape(shape)
 
-        def code(run: slice) -> None:
-            own = (panels[run.start // tile.panel :] for panels in (code_panels, bias_panels))
-            encode(coding, sketch.source(self._points, rows[run]), size, frames[run.start // size :], *own)
+        def code(some: Array, first: int) -> None:
+            own = (panels[first // tile.panel :] for panels in (code_panels, bias_panels))
+            encode(coding, sketch.source(self._points, some), step, frames[first // step :], *own)
 
         if alike:
-            encode(
-                coding,
-                sketch.source(self._points, rows[:: -(-len(rows) // 64)]),
-                size,
-                frames,
-                code_panels,
-                bias_panels,
-            )
+            code(rows[:: -(-len(rows) // 64)], 0)
             frames[1:] = frames[0]
-        in_threads(code, runs, threads)
+        in_threads(lambda run: code(rows[run], run.start), self._runs(len(rows), step), threads)
         if alike:
-            frames[:, sketch.width :] = frames[:, sketch.width :].max(axis=0)
+            frames = np.tile(frames.max(axis=0), (cells, 1))
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
         sweeps = (sweep_address(tile, seats, coding.scoring) for seats in (QUERIES, few))
-        return Coded(coding, rows, size, frames, alike, codes, biases, bias_bytes, *sweeps)
+        block = max(16, tile.panel, 1 << (_CACHED_BYTES // row_bytes).bit_length() >> 1)
+        seats = QUERIES * min(-(-min(size, len(rows)) // block), MOST_TILES)
+        return Coded(coding, rows, size, block, seats, frames, alike, codes, biases, bias_bytes, *sweeps)
 
     @property
     def homes(self) -> Callable[[Points], Array] | None:
@@ -195,17 +199,19 @@ class Cells:
         columns = Columns.of_width(width)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
             rows = self._coded.rows[cell * self._size :][: self._size]
-            coded = self._code(rows, Plan(columns, self._size, 2, fill=UNLIKE_FILL), [slice(0, len(rows))], 1)
+            coded = self._code(rows, Plan(columns, self._size, 2, fill=UNLIKE_FILL), 1)
             if fine is None:
                 sketches, _, gain, margins = columns.of_queries(queries)
                 asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                fine = _Filter(coded, asked, Scratch.of(coded, QUERIES))
+                fine = _Filter(coded, asked, Scratch.of(coded, len(sketches)))
             self._scan(fine._replace(coded=coded), visits[start:stop] - (cell << QUERY_BITS), _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:
         """Make the visits, except where more than `blunt` rows pass: for those, give the number."""
         passed, squares = np.zeros(len(visits), np.int64), self._points.squares
-        for run in slices(len(visits), 8 * QUERIES * max(1, 2**25 // (self._size * self._matrix.width))):
+        for run in slices(
+            len(visits), max(using.coded.seats, 8 * QUERIES * (2**25 // (self._size * self._matrix.width)))
+        ):
             scan_cells(self._metric, self._matrix, squares, *using, visits[run], blunt, passed[run], shortlist)
         return passed
 

@@ -54,6 +54,7 @@ PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 _SAMPLES = 64
+_TOGETHER = 8  # Rows whose codes are moved to their panel at once. No panel has fewer.
 # How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap,
 # and more if they are unlike the rows.
 FILL, OVERLAPPING_FILL, UNLIKE_FILL = 0.6, 0.95, 0.15
@@ -180,9 +181,16 @@ def _choose_frame(coding: Coding, samples: Pointer, frame: Pointer) -> None:
 
 def encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array) -> None:
     """Give each run of `size` rows a frame, if it has none, and write its codes and biases, as (panel, lane, row)."""
-    points, lanes = np.empty((_SAMPLES, coding.columns)), np.empty(codes.shape[1], codes.dtype)
+    points, lanes = np.empty((_SAMPLES, coding.columns)), np.empty((_TOGETHER, codes.shape[1]), codes.dtype)
     spare = np.zeros(coding.columns), points, lanes, lanes.view(np.uint8), np.empty(coding.segments, np.int64)
     _encode(coding, source, size, frames, codes, biases, spare)
+
+
+@inline
+def _interleave(lanes: Array, codes: Pointer, panel: int) -> None:
+    for lane in range(lanes.shape[1]):
+        for row in range(_TOGETHER):
+            at(codes, lane * panel)[row] = at(lanes, row * lanes.shape[1])[lane]
 
 
 @entry
@@ -201,12 +209,13 @@ def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Arr
         for row in range(start, start + count):
             gather_row(source, row, origin, 1.0, np.inf, point)
             length = _size(coding, point, frame, per_step)[0] * (1 + rounding(columns))
-            error, total = _round(coding, point, frame, factor, offset, at(lane_bytes, 0), at(terms, 0))
+            row_codes = at(lane_bytes, row % _TOGETHER * lane_bytes.shape[1])
+            error, total = _round(coding, point, frame, factor, offset, row_codes, at(terms, 0))
             worst, radius = larger(worst, error), larger(radius, length)
             clipped = larger(clipped, length - total + error)
             first, place = row & -panel, row & panel - 1
-            for lane in range(len(lanes)):
-                at(codes, first * len(lanes) + place)[lane * panel] = at(lanes, lane)[0]
+            if row % _TOGETHER == _TOGETHER - 1 or row == start + count - 1:
+                _interleave(lanes, at(codes, first * lanes.shape[1] + (place & -_TOGETHER)), panel)
             for segment in range(len(terms)):
                 at(biases, first * len(terms) + place)[segment * panel] = at(terms, segment)[0]
         frame[columns + ERROR], frame[columns + RADIUS], frame[columns + CLIPPED] = worst, radius, clipped

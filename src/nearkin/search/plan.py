@@ -20,6 +20,7 @@ from nearkin.threads import in_threads, single_blas
 _MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
 _FLAGS_GAIN = 50  # Asked of the estimate, since boxes see only part of what flags do.
 _PROBED, _FITTED = 768, 1536
+_LARGEST = 4096  # Rows in a cell: a bit for each word of 64 must fit one word.
 _THINNED, _MANY_MORE = 32, 3000  # The probes are also compared with one row in so many, if that makes so many.
 
 
@@ -81,7 +82,8 @@ def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, thr
                 mixed = _harmless(np.hstack([block @ _mixing(block.shape[1]) for block in blocks]))
                 sketch = Components(centre, 1 / typical, mixed, _harmless(basis[:, :leading]), stage)
                 return Plan(sketch, _size(count, kept, share))
-    return Plan(columns, _size(count, columns.width, visited), min(costs, key=costs.__getitem__), formless, fill)
+    size = _LARGEST if formless else _size(count, columns.width, visited)  # Large cells leave fewer rows to check.
+    return Plan(columns, size, min(costs, key=costs.__getitem__), formless, fill)
 
 
 def _flagged(columns: Columns, points: Points, sampled: Array, probe: Probe, visited: float) -> Columns | None:
@@ -104,7 +106,7 @@ def _flagged(columns: Columns, points: Points, sampled: Array, probe: Probe, vis
 
 def _size(count: int, width: int, visited: float) -> int:
     """Small cells are skipped more finely, and large ones visited less often. One must stay in the cache."""
-    size = min(max(256, 17 * count**0.5 * visited**0.85), 4096, max(256, 2**21 // width))
+    size = min(max(256, 17 * count**0.5 * visited**0.85), _LARGEST, max(256, 2**21 // width))
     return 1 << int(np.log2(size))
 
 

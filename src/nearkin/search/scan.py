@@ -12,6 +12,7 @@ from nearkin.search.simd import (
     INT32,
     LANES,
     Pointer,
+    as_words,
     at,
     bit_count,
     entry,
@@ -26,6 +27,7 @@ from nearkin.search.tile import FEW_QUERIES, QUERIES
 
 QUERY_BITS = 12  # A visit is a cell's number above a query's, so visits sort by cell.
 QUERY_MASK = (1 << QUERY_BITS) - 1
+MOST_TILES = 20  # Their seats fit a kernel's scratch.
 
 
 class Coded(NamedTuple):
@@ -34,6 +36,8 @@ class Coded(NamedTuple):
     coding: Coding
     rows: Array
     size: int  # Rows in a cell.
+    block: int  # Rows whose codes stay in the cache, while several tiles sweep them.
+    seats: int  # In all those tiles.
     frames: Array
     alike: bool  # Whether all cells have one frame, so that a query need take aim only once.
     codes: Array
@@ -55,25 +59,26 @@ class Asked(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    codes: Array  # These three have a place for each seat in the tile; or, if frames are alike, for each query.
+    codes: Array  # These three have a place for each seat; or, if frames are alike, for each query.
     terms: Array
     aims: Array
-    words: Array  # The rest have a row for each seat.
-    scores: Array
+    scores: Array  # These two have a row for each seat.
     masks: Array
-    chosen: Array  # Except this: the rows to list next.
+    chosen: Array  # The rows to list next.
+    words: Array  # The rest have a row for each seat of one tile.
     listed_scores: Array
     listed_rows: Array
 
     @classmethod
     def of(cls, coded: Coded, queries: int) -> "Scratch":
         size, row_bytes = coded.size, coded.coding.columns * coded.coding.code_bytes
-        places, listed = queries if coded.alike else QUERIES, (QUERIES, size + LANES)
+        seats = min(coded.seats, -(-queries // QUERIES) * QUERIES)
+        places, listed = queries if coded.alike else seats, (QUERIES, size + LANES)
         codes, terms = np.zeros((places, row_bytes), np.uint8), np.zeros((places, coded.coding.segments), np.int64)
         aims, words = np.zeros((places, AIM_SIZE)), np.empty((QUERIES, 4 * row_bytes), np.uint8)
-        scores, masks = np.zeros((QUERIES, size), np.int32), np.zeros((QUERIES, size // 64), np.int64)
+        scores, masks = np.zeros((seats, size), np.int32), np.zeros((seats, size // 64), np.int64)
         chosen = masks[0].copy()
-        return cls(codes, terms, aims, words, scores, masks, chosen, np.empty(listed), np.empty(listed, np.int64))
+        return cls(codes, terms, aims, scores, masks, chosen, words, np.empty(listed), np.empty(listed, np.int64))
 
 
 @inline
@@ -131,12 +136,17 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
 
 
 @inline
+def _listed_from(seat: int, size: int) -> int:
+    return seat % QUERIES * (size + LANES)
+
+
+@inline
 def _list_chosen(
     scratch: Scratch, seat: int, rows: Pointer, words: int, chosen: int, matrix: Rows, squares: Array
 ) -> None:
     """List the scores and numbers of the rows just chosen, and start fetching the first few."""
     size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
-    scores, listed = at(scratch.scores, seat * size), seat * (size + LANES)
+    scores, listed = at(scratch.scores, seat * size), _listed_from(seat, size)
     for count in range(chosen):
         word = lowest_bit(words)
         place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
@@ -153,6 +163,36 @@ def _fetch(matrix: Rows, row: int) -> None:
         prefetch(matrix.data, row * matrix.row_bytes + line)
 
 
+@inline
+def _sweep_cell(
+    coded: Coded, scratch: Scratch, cell: int, count: int, seated: int, places: Pointer, limits: Pointer, found: Pointer
+) -> None:
+    """Score a cell's rows for every seat. At each tile's first seat, `found` gets a bit for each word with a mark."""
+    coding, row_bytes, size = coded.coding, scratch.codes.shape[1], coded.size
+    for seat in range(seated, seated + QUERIES - 1):
+        limits[seat] = places[seat] = 0
+    for start in range(0, count, coded.block):
+        for seat in range(0, seated, QUERIES):
+            words = sweep(
+                coded.sweep if seated - seat > FEW_QUERIES else coded.sweep_few,
+                at(coded.codes, (cell * size + start) * row_bytes),
+                at(coded.biases, (cell * size + start) * coded.bias_bytes),
+                coded.block if start + coded.block < count else count - start,
+                row_bytes,
+                coding.segment * coding.code_bytes,
+                coding.shift,
+                scratch.codes,
+                scratch.terms,
+                at(places, seat),
+                at(limits, seat),
+                scratch.words,
+                at(scratch.scores, seat * size + start),
+                at(as_words(scratch.masks), seat * size + start >> 4),
+                size,
+            )
+            found[seat] = (found[seat] if start else 0) | words << (start >> 6)
+
+
 @entry
 def scan_cells(
     metric: int,
@@ -166,18 +206,18 @@ def scan_cells(
     put_off: Array,
     shortlist: Shortlist,
 ) -> None:
-    """Seat up to six of a cell's visitors in the tile, sweep the cell, and measure the rows that pass.
+    """Seat some of a cell's visitors in tiles, sweep the cell, and measure the rows that pass.
 
     A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`.
     """
     coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
     seats, places, limits = scratch_ints(), scratch_ints(), scratch_ints()
-    counts, cutoffs = scratch_ints(), scratch_floats()
+    found, counts, cutoffs = scratch_ints(), scratch_ints(), scratch_floats()
     while visit < len(visits):
         cell, seated = visits[visit] >> QUERY_BITS, 0
         frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
         count = size if (cell + 1) * size < len(coded.rows) else len(coded.rows) - cell * size
-        while seated < QUERIES and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
+        while seated < len(scratch.scores) and visit < len(visits) and visits[visit] >> QUERY_BITS == cell:
             query = visits[visit] & QUERY_MASK
             places[seated] = place = query if coded.alike else seated
             reach, aim = _reach(metric, asked, query, shortlist), at(scratch.aims, place * AIM_SIZE)
@@ -190,68 +230,54 @@ def scan_cells(
                 put_off[visit], limit = count, -1.0
             seats[seated], limits[seated] = visit, int(limit)
             visit, seated = visit + 1, seated + (limit >= 0)
-        for seat in range(QUERIES):
-            limits[seat] *= seat < seated
-            places[seat] *= seat < seated
-        if not seated:
-            continue
-        words = sweep(
-            coded.sweep if seated > FEW_QUERIES else coded.sweep_few,
-            at(coded.codes, cell * size * row_bytes),
-            at(coded.biases, cell * size * coded.bias_bytes),
-            count,
-            row_bytes,
-            coding.segment * coding.code_bytes,
-            coding.shift,
-            scratch.codes,
-            scratch.terms,
-            places,
-            limits,
-            scratch.words,
-            scratch.scores,
-            scratch.masks,
-            size,
-        )
-        # The likeliest rows go first, and their limit rules out most others. Where many pass, as on a first visit,
-        # it pays to list them in two goes, split at a cutoff.
-        for again in range(2 if words else 0):
-            for seat in range(seated):
-                query, floor, ceiling = visits[seats[seat]] & QUERY_MASK, -np.inf, np.inf
-                if again:
-                    floor, ceiling = cutoffs[seat], float(limits[seat])
-                elif limits[seat] == coding.top_score and not shortlist.counts[query]:
-                    ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
-                cutoffs[seat] = ceiling
-                counts[seat], filled = _choose(scratch, seat, words if floor < ceiling else 0, count, floor, ceiling)
-                if counts[seat] > blunt and shortlist.limits[query] < np.inf:
-                    put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
-                    # Only a visit that found the shortlist empty can be put off half way. The first go's rows will be
-                    # offered again, and the limit that they set still holds.
+        _sweep_cell(coded, scratch, cell, count, seated, places, limits, found)
+        for first in range(0, seated, QUERIES):
+            words, last = found[first], first + QUERIES if first + QUERIES < seated else seated
+            # The likeliest rows go first, and their limit rules out most others. Where many pass, as on a first visit,
+            # it pays to list them in two goes, split at a cutoff.
+            for again in range(2 if words else 0):
+                for seat in range(first, last):
+                    query, floor, ceiling = visits[seats[seat]] & QUERY_MASK, -np.inf, np.inf
                     if again:
-                        shortlist.counts[query] = 0
-                elif count >> 3 < counts[seat] <= blunt and ceiling == np.inf and not again:
-                    cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
-                    counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
-                _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
-            for seat in range(seated):
-                query, listed = visits[seats[seat]] & QUERY_MASK, seat * (size + LANES)
-                scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
-                if counts[seat] - 6 - (k >> 2) > k:
-                    arrange(scores, passed, counts[seat], k - 1, k)
-                for place in range(counts[seat]):
-                    if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
-                        _fetch(matrix, passed[place + 4])
-                    if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
-                        continue
-                    row = passed[place]
-                    offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
-                    if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
-                        aim, reach = at(scratch.aims, places[seat] * AIM_SIZE), _reach(metric, asked, query, shortlist)
-                        limits[seat] = int(score_limit(coding, frame, aim, reach))
-        while words:
-            for seat in range(QUERIES):
-                at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
-            words &= words - 1
+                        floor, ceiling = cutoffs[seat], float(limits[seat])
+                    elif limits[seat] == coding.top_score and not shortlist.counts[query]:
+                        ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
+                    cutoffs[seat] = ceiling
+                    counts[seat], filled = _choose(
+                        scratch, seat, words if floor < ceiling else 0, count, floor, ceiling
+                    )
+                    if counts[seat] > blunt and shortlist.limits[query] < np.inf:
+                        put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
+                        # Only a visit that found the shortlist empty can be put off half way. The first go's rows
+                        # will be offered again, and the limit that they set still holds.
+                        if again:
+                            shortlist.counts[query] = 0
+                    elif count >> 3 < counts[seat] <= blunt and ceiling == np.inf and not again:
+                        cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
+                        counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
+                    _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
+                for seat in range(first, last):
+                    query, listed = visits[seats[seat]] & QUERY_MASK, _listed_from(seat, size)
+                    scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
+                    if counts[seat] - 6 - (k >> 2) > k:
+                        arrange(scores, passed, counts[seat], k - 1, k)
+                    for place in range(counts[seat]):
+                        if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
+                            _fetch(matrix, passed[place + 4])
+                        if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
+                            continue
+                        row = passed[place]
+                        offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
+                        if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
+                            aim, reach = (
+                                at(scratch.aims, places[seat] * AIM_SIZE),
+                                _reach(metric, asked, query, shortlist),
+                            )
+                            limits[seat] = int(score_limit(coding, frame, aim, reach))
+            while words:
+                for seat in range(first, first + QUERIES):
+                    at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
+                words &= words - 1
 
 
 @inline

@@ -79,7 +79,8 @@ class _Writer:
     def write(self) -> None:
         builder, found = self.builder, cgutils.alloca_once_value(self.builder, I64(0))
         self.places = [self.load(I64, "places", (seat, 8)) for seat in range(self.seats)]
-        self.make_words()
+        if self.copies > 1:
+            self.make_words()
         self.limits = [self.each("limits", (seat, 8)) for seat in range(self.seats)]
         self.terms = [self.each("terms", (place, 8)) for place in self.places]
         panels = builder.udiv(builder.add(self.given["count"], I64(self.tile.panel - 1)), I64(self.tile.panel))
@@ -148,18 +149,24 @@ class _Writer:
                     first = builder.add(first, builder.load(slot))
                 builder.store(first if tile.norm == EUCLIDEAN else self.lanes(None), slot)
         codes = ir.VectorType(ir.IntType(8 * tile.code_bytes), size // tile.code_bytes)
-        word_bytes, panel_start = self.lane_bytes * self.copies, (builder.mul(panel, row_bytes), tile.panel)
+        panel_start = builder.mul(panel, row_bytes), tile.panel
         steps = (builder.udiv(place, I64(self.lane_bytes)) for place in (start, stop))
         with cgutils.for_range_slice(builder, *steps, I64(1)) as (step, _):
             offsets = panel_start, (step, size * tile.vectors)
             rows = [self.load(codes, "codes", *offsets, (vector, size)) for vector in range(tile.vectors)]
             for seat, slots in enumerate(self.held):
-                word = self.load(
-                    ir.IntType(8 * word_bytes), "words", (step, self.seats * word_bytes), (seat, word_bytes)
-                )
-                query = builder.bitcast(repeat(builder, word, size // word_bytes), codes)
+                query = builder.bitcast(self.spread(seat, step), codes)
                 for slot, row in zip(slots, rows, strict=True):
                     builder.store(_step(builder, tile, builder.load(slot), query, row), slot)
+
+    def spread(self, seat: int, step: Any) -> Any:
+        """A query's bytes for one step, in every lane."""
+        size, start = self.lane_bytes * self.copies, self.builder.mul(self.places[seat], self.given["row_bytes"])
+        if self.copies > 1:
+            word = self.load(ir.IntType(8 * size), "words", (step, self.seats * size), (seat, size))
+        else:
+            word = self.load(ir.IntType(8 * size), "queries", (start, 1), (step, size))
+        return repeat(self.builder, word, self.vector_bytes // size)
 
     def at_most(self, scores: Any, others: Any) -> Any:
         # AVX2 compares 64-bit lanes only as signed; they never wrap, so that is the same.
