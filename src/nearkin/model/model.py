@@ -145,8 +145,8 @@ class Model:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual
         if probabilities:
-            codes = zip(self.classes, self.pollster.target.in_label_order(self.request.table), strict=True)
-            columns |= {f"probability_{label}": answers.shares[:, code] for label, code in codes}
+            names, codes = labels.to_list(), self.pollster.target.in_label_order(self.request.table)
+            columns |= {f"probability_{names[code]}": answers.shares[:, code] for code in codes}
         return pl.DataFrame(columns, nan_to_null=True)
 
     def probabilities(self, new: Any = None, **filters: Any) -> Any:
@@ -157,7 +157,7 @@ class Model:
             return self._lazily(new, "probabilities", filters)
         model, table = self.asked(new)
         answers = model.answers(table, None, coverage=None, probabilities=True, **filters)
-        shares = (answers[f"probability_{label}"].alias(f"{label}") for label in model.classes)
+        shares = {name.removeprefix("probability_"): answers[name] for name in answers.columns[3:]}
         return self._give_back(pl.DataFrame(shares), new, table)
 
     def _lazily(self, new: Any, method: str, options: dict[str, Any]) -> Any:

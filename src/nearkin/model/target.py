@@ -46,9 +46,10 @@ class Target:
         """Add these classes, which `rows` of the table hold."""
         codes = self.column.codes(table.frame[rows, [self.name]], levels)
         spellings = pl.DataFrame({"code": codes, "cell": table.cells[self.name][rows], "row": rows})
-        usual = spellings.group_by("code", "cell").agg(pl.len(), pl.min("row")).filter(pl.col("code") < len(levels))
-        usual = usual.sort("code", "len", "cell", descending=[False, True, False]).unique("code", keep="first")
-        return replace(self, examples=np.r_[self.examples, usual.sort("code")["row"].to_numpy()])
+        usual = spellings.lazy().group_by("code", "cell").agg(pl.len(), pl.min("row"))
+        usual = usual.filter(pl.col("code") < len(levels)).sort("code", "len", "cell", descending=[False, True, False])
+        examples = usual.filter(pl.col("code").is_first_distinct()).collect()["row"]
+        return replace(self, examples=np.r_[self.examples, examples.to_numpy()])
 
     def of_rows(self, table: Table, rows: Array, copies: Array, balance: bool) -> Targets:
         cells, copies = table.frame[:, [self.name]], copies[rows]

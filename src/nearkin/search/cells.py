@@ -20,12 +20,12 @@ from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.plan import Plan, plan_for
 from nearkin.search.points import Points
-from nearkin.search.probe import check_cost, sweep_cost
+from nearkin.search.probe import check_cost
 from nearkin.search.scan import MOST_TILES, QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.sketch import Columns, Components
 from nearkin.search.sweep import sweep_address
-from nearkin.search.tile import FEW_QUERIES, QUERIES, tile_for
+from nearkin.search.tile import FEW_QUERIES, QUERIES, sweep_cost, tile_for
 from nearkin.search.vectors import slices
 from nearkin.spill import kept_like
 from nearkin.threads import Once, in_threads

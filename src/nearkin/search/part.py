@@ -18,6 +18,7 @@ from nearkin.search.points import Points, Route, points_of
 from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
 from nearkin.search.shortlist import Shortlist, room_for
 from nearkin.search.sphere import SPHERICAL
+from nearkin.search.tile import sweep_cost
 from nearkin.search.tree import Tree, search_tree
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable
 from nearkin.threads import Once
@@ -27,7 +28,7 @@ from nearkin.threads import Once
 _BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
 _BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
-_SMALL, _SMALL_FOR_TREE = 1.8e6, 40_000  # Searches that a second thread would hardly speed up.
+_SMALL, _SMALL_FOR_TREE = 3e6, 40_000  # Searches that a second thread would hardly speed up.
 _MOST_POINTS = 2**21
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
 
@@ -161,7 +162,7 @@ class Part:
         return spent > _BEFORE_COMPILING or (spent > Part._before_loading and self._is_compiled())
 
     def _rough_will_do(self, queries: int) -> bool:
-        self._swept += max(queries, 12) * self.count * (0.3 + self._width / 50)  # Fewer still read every code.
+        self._swept += max(queries, 12) * self.count * (0.3 + sweep_cost(self._width, 1))  # Fewer read every code.
         if not self._is_narrow() and self.count > 1024 and self._swept < 2e7 + self.count * (200 + 7 * self._width):
             return True
         self._rough, self._narrowed = Once(type(self)._build), None  # Frees them.

@@ -11,9 +11,10 @@ import numpy as np
 from nearkin.search.codes import FILL, OVERLAPPING_FILL
 from nearkin.search.exact import EUCLIDEAN, Array
 from nearkin.search.points import Points
-from nearkin.search.probe import PROBES, STAGE, WIDTHS, Probe, check_cost, squared_lengths, sweep_cost
+from nearkin.search.probe import PROBES, STAGE, WIDTHS, Probe, check_cost, squared_lengths
 from nearkin.search.simd import LANES
 from nearkin.search.sketch import LEADING, Columns, Components, Flags, Sketch, gathered
+from nearkin.search.tile import sweep_cost
 from nearkin.search.vectors import can_spare, slices
 from nearkin.threads import in_threads, single_blas
 

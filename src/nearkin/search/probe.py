@@ -7,17 +7,12 @@ import numpy as np
 
 from nearkin.search.codes import FILL, Coding
 from nearkin.search.exact import EUCLIDEAN, Array
-from nearkin.search.tile import tile_for
+from nearkin.search.tile import sweep_cost, tile_for
 from nearkin.search.vectors import slices
 from nearkin.threads import in_threads
 
 WIDTHS = (16, 24, 32, 40, 48, 64, 80, 96, 128, 160, 192, 256, 320, 384)
 PROBES, STAGE = 64, 32
-
-
-def sweep_cost(width: int, code_bytes: int) -> float:
-    """Of filtering one row for one query."""
-    return width * code_bytes / (100 if tile_for(EUCLIDEAN, 1).vector_bits == 512 else 52)
 
 
 def check_cost(width: int, as_bytes: bool = False) -> float:

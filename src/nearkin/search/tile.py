@@ -70,3 +70,8 @@ def tile_for(norm: int, code_bytes: int) -> Tile:
     features = features_of(processor, listed)
     usable = (tile for needs, tile in TILES if not needs or needs in features)
     return next(tile for tile in usable if (tile.norm, tile.code_bytes) == (norm, code_bytes))
+
+
+def sweep_cost(width: int, code_bytes: int) -> float:
+    """Roughly, the cycles to filter one row for one query."""
+    return width * code_bytes / (100 if tile_for(EUCLIDEAN, 1).vector_bits == 512 else 52)
