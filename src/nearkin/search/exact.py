@@ -29,6 +29,7 @@ from nearkin.search.simd import (
     largest_of,
     load,
     magnitude,
+    prefetch,
     read,
     read_one,
     root,
@@ -93,22 +94,28 @@ def fold(metric: int, lanes: Lanes) -> Any:
 
 
 @inner
-def total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer) -> Any:
-    """The sum of a metric's terms between a row of any kind and a float64 query."""
+def total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer, later: Pointer, row_bytes: int) -> Any:
+    """The sum of a metric's terms between a row of any kind and a float64 query.
+
+    A `later` row is fetched bit by bit meanwhile. Asked for all at once, it would hold up the sum.
+    """
     if metric == EUCLIDEAN and kind == FLOAT32:  # The commonest cases get loops with nothing to decide.
-        return _total_of(EUCLIDEAN, row, FLOAT32, width, query)
+        return _total_of(EUCLIDEAN, row, FLOAT32, width, query, later, 4)
     if metric == COSINE and kind == FLOAT32:
-        return _total_of(COSINE, row, FLOAT32, width, query)
+        return _total_of(COSINE, row, FLOAT32, width, query, later, 4)
     if metric == EUCLIDEAN and kind == FLOAT64:
-        return _total_of(EUCLIDEAN, row, FLOAT64, width, query)
-    return _total_of(metric, row, kind, width, query)
+        return _total_of(EUCLIDEAN, row, FLOAT64, width, query, later, 8)
+    return _total_of(metric, row, kind, width, query, later, row_bytes // width)
 
 
 @inline
-def _total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer) -> Any:
+def _total_of(metric: int, row: Pointer, kind: int, width: int, query: Pointer, later: Pointer, size: int) -> Any:
     laned, lanes = laned_columns(width), splat(0.0)
     for column in range(0, laned, LANES):
+        prefetch(later, column * size)
         lanes = add_term(metric, lanes, read(row, kind, column), load(query, column))
+    prefetch(later, laned * size)
+    prefetch(later, width * size - 1)
     total = fold(metric, lanes)
     for column in range(laned, width):
         total = add_term(metric, total, read_one(row, kind, column), query[column])
@@ -139,10 +146,11 @@ def from_product(product: Lanes, square: Lanes, other_square: float) -> Any:
 
 
 @inline
-def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointer, query_square: float) -> Any:
-    """The reported distance. Only cosine reads the squared lengths."""
-    total = total_of(metric, at(rows.data, row * rows.row_bytes), rows.kind, rows.width, query)
-    return from_product(total, squares[row], query_square) if metric == COSINE else from_total(metric, total)
+def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointer, square: float, later: int) -> Any:
+    """The reported distance, with a `later` row fetched meanwhile. Only cosine reads the squared lengths."""
+    data, kind, width, row_bytes = rows
+    total = total_of(metric, at(data, row * row_bytes), kind, width, query, at(data, later * row_bytes), row_bytes)
+    return from_product(total, squares[row], square) if metric == COSINE else from_total(metric, total)
 
 
 def as_bytes(metric: int, rows: Rows, queries: Array) -> Array:
@@ -166,10 +174,11 @@ def _narrow(queries: Array, shift: float, whole: Array) -> bool:
 
 
 @inline
-def byte_distance(metric: int, rows: Rows, row: int, query: Pointer) -> Any:
+def byte_distance(metric: int, rows: Rows, row: int, query: Pointer, later: int) -> Any:
     """The same distance, four times sooner: between bytes no sum is rounded, so the order is of no account."""
     values, flip = at(rows.data, row * rows.width), 128 if rows.kind == INT8 else 0
-    total = squared_byte_gaps(values, flip, query, rows.width >> 4)
+    total = squared_byte_gaps(values, flip, query, rows.width >> 4, at(rows.data, later * rows.width))
+    prefetch(rows.data, (later + 1) * rows.width - 1)
     for column in range(rows.width & -16, rows.width):
         gap = np.int64(values[column] ^ flip) - query[column]
         total += gap * gap
@@ -215,9 +224,9 @@ def total_limit(metric: int, distance: float, width: int) -> Any:
 def square_rows(rows: Rows, widened: Array, squares: Array) -> None:
     """Each row's product with itself, by the same sum as any other product."""
     for row in range(len(squares)):
-        start = at(rows.data, row * rows.row_bytes)
+        start, later = at(rows.data, row * rows.row_bytes), at(rows.data, (row + 2) * rows.row_bytes)
         for column in range(0, rows.width - LANES + 1, LANES):
             store(widened, column, read(start, rows.kind, column))
         for column in range(rows.width & -LANES, rows.width):
             widened[column] = read_one(start, rows.kind, column)
-        squares[row] = total_of(COSINE, start, rows.kind, rows.width, at(widened, 0))
+        squares[row] = total_of(COSINE, start, rows.kind, rows.width, at(widened, 0), later, rows.row_bytes)

@@ -93,7 +93,8 @@ def compare(metric: int, block: Block, queries: Array, query_squares: Array, sho
                     if summed_in_order:
                         distance = from_total(metric, totals[place])
                     else:
-                        distance = distance_to(metric, rows, squares, places[place], at(queries, query * width), square)
+                        row, later = places[place], places[place + 4 if place + 4 < count else place]
+                        distance = distance_to(metric, rows, squares, row, at(queries, query * width), square, later)
                     offer(shortlist, query, distance, numbers[place])
                     furthest, offered = larger(furthest, distance), offered + 1
                     if shortlist.counts[query] - k > k + 8 and tighten(shortlist, query, 0):

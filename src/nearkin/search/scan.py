@@ -27,6 +27,7 @@ from nearkin.search.tile import FEW_QUERIES, QUERIES
 
 QUERY_BITS = 12  # A visit is a cell's number above a query's, so visits sort by cell.
 QUERY_MASK = (1 << QUERY_BITS) - 1
+_AHEAD = 4  # Rows that are being fetched while one is measured.
 MOST_TILES = 20  # Their seats fit a kernel's scratch.
 
 
@@ -153,7 +154,7 @@ def _list_chosen(
         masks[word], words = mask, words & words - (mask == 0)
         at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
         prefetch(squares, rows[place] if len(squares) else 0)
-        if count < 4:
+        if count < _AHEAD:
             _fetch(matrix, rows[place])
 
 
@@ -261,13 +262,15 @@ def scan_cells(
                     scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
                     if counts[seat] - 6 - (k >> 2) > k:
                         arrange(scores, passed, counts[seat], k - 1, k)
+                    ahead = _AHEAD - 1
                     for place in range(counts[seat]):
-                        if place + 4 < counts[seat] and scores[place + 4] <= limits[seat]:
-                            _fetch(matrix, passed[place + 4])
                         if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
                             continue
-                        row = passed[place]
-                        offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query), row)
+                        ahead += 1
+                        while ahead < counts[seat] and scores[ahead] > limits[seat]:
+                            ahead += 1
+                        row, later = passed[place], passed[ahead if ahead < counts[seat] else place]
+                        offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query, later), row)
                         if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
                             aim, reach = (
                                 at(scratch.aims, places[seat] * AIM_SIZE),
@@ -281,8 +284,8 @@ def scan_cells(
 
 
 @inline
-def _measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, query: int) -> Any:
+def _measure(metric: int, matrix: Rows, squares: Array, row: int, asked: Asked, query: int, later: int) -> Any:
     if len(asked.bytes):
-        return byte_distance(metric, matrix, row, at(asked.bytes, query * matrix.width))
+        return byte_distance(metric, matrix, row, at(asked.bytes, query * matrix.width), later)
     square = asked.squares[query] if len(squares) else 0.0
-    return distance_to(metric, matrix, squares, row, at(asked.vectors, query * matrix.width), square)
+    return distance_to(metric, matrix, squares, row, at(asked.vectors, query * matrix.width), square, later)

@@ -239,14 +239,18 @@ def tally(counts: Any, value: Any, lanes: Any) -> Any:
 
 
 @operation
-def squared_byte_gaps(values: Any, flip: Any, others: Any, runs: Any) -> Any:
-    """The sum of squared gaps between runs of 16 bytes, with the bits of `flip` inverted, and as many int16."""
+def squared_byte_gaps(values: Any, flip: Any, others: Any, runs: Any, later: Any) -> Any:
+    """The sum of squared gaps between runs of 16 bytes, with the bits of `flip` inverted, and as many int16.
 
-    def build(builder: Any, values: Any, flip: Any, others: Any, runs: Any) -> Any:
+    As many bytes at `later` are fetched meanwhile.
+    """
+
+    def build(builder: Any, values: Any, flip: Any, others: Any, runs: Any, later: Any) -> Any:
         small, words, sums = ir.VectorType(I8, 16), ir.VectorType(ir.IntType(16), 16), ir.VectorType(I32, 8)
         flips, totals = repeat(builder, builder.trunc(flip, I8), 16), cgutils.alloca_once_value(builder, sums(None))
         with cgutils.for_range(builder, runs) as run:
             start = builder.mul(run.index, I64(16))
+            _prefetch(builder, later, start)
             some = builder.xor(builder.load(address(builder, values, start, small), align=1), flips)
             gaps = builder.sub(builder.zext(some, words), builder.load(address(builder, others, start, words), align=1))
             gaps = builder.sext(gaps, ir.VectorType(I32, 16))
@@ -258,12 +262,11 @@ def squared_byte_gaps(values: Any, flip: Any, others: Any, runs: Any) -> Any:
     return types.int64, build
 
 
-@operation
-def prefetch(array: Any, offset: Any) -> Any:
-    def build(builder: Any, data: Any, offset: Any) -> None:
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), address(builder, data, offset, I8), I32(0), I32(3), I32(1))
+def _prefetch(builder: Any, data: Any, offset: Any) -> None:
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), address(builder, data, offset, I8), I32(0), I32(3), I32(1))
 
-    return types.none, build
+
+prefetch = operation(lambda array, offset: (types.none, _prefetch))
 
 
 def _widen(builder: Any, data: Any, offset: Any, dtype: np.dtype[Any], count: int) -> Any:

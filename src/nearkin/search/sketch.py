@@ -4,7 +4,7 @@ A projection brings no two points further apart, so a distance between sketches 
 """
 
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -155,10 +155,11 @@ def _gather(source: Source, centre: Array, gain: float, clip: float, out: Array)
 
 
 @inline
-def _move(
-    row: Pointer, kind: int, count: int, scale: float, centre: Array, gain: float, clip: float, to: Pointer
-) -> None:
+def _move(row: Pointer, kind: int, size: int, count: int, later: Pointer, change: Any, to: Pointer) -> None:
+    """The `later` row, whose values are also of this `size`, is fetched meanwhile."""
+    scale, centre, gain, clip = change
     for column in range(0, count, LANES):
+        prefetch(later, column * size)
         values = (read(row, kind, column) * scale - load(centre, column)) * gain
         store(to, column, smaller(larger(values, -clip), clip))
 
@@ -166,17 +167,17 @@ def _move(
 @inline
 def gather_row(source: Source, place: int, centre: Array, gain: float, clip: float, target: Pointer) -> None:
     matrix, rows, scales = source
-    if place + 4 < len(rows):
-        for line in range(0, matrix.row_bytes if matrix.row_bytes < 2048 else 2048, 64):
-            prefetch(matrix.data, rows[place + 4] * matrix.row_bytes + line)
     row, whole = at(matrix.data, rows[place] * matrix.row_bytes), matrix.width & -LANES
+    later = at(matrix.data, rows[place + 4 if place + 4 < len(rows) else place] * matrix.row_bytes)
+    prefetch(later, matrix.row_bytes - 1)
     scale = scales[place] if len(scales) else 1.0
+    change = scale, centre, gain, clip
     if matrix.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
-        _move(row, FLOAT32, whole, scale, centre, gain, clip, target)
+        _move(row, FLOAT32, 4, whole, later, change, target)
     elif matrix.kind == UINT8:
-        _move(row, UINT8, whole, scale, centre, gain, clip, target)
+        _move(row, UINT8, 1, whole, later, change, target)
     else:
-        _move(row, matrix.kind, whole, scale, centre, gain, clip, target)
+        _move(row, matrix.kind, matrix.row_bytes // matrix.width, whole, later, change, target)
     for column in range(whole, len(centre)):
         value = (read_one(row, matrix.kind, column) * scale - centre[column]) * gain if column < matrix.width else 0
         target[column] = smaller(larger(value, -clip), clip)
