@@ -259,7 +259,7 @@ def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):
     monkeypatch.setattr(Part, "_spent_by_all", 1e12)
     rows, queries = oracle.make("structured", 9000, 40)
     index, truth, seen = Index(rows), oracle.distances(queries, rows, "euclidean"), []
-    for asked in [1, *[20] * 70]:
+    for asked in [1, *[20] * 110]:
         oracle.assert_nearest(index.search(queries[:asked], 70), truth[:asked])
         oracle.assert_within(index.within(queries[:asked], truth[0, 5]), truth[:asked], truth[0, 5])
         seen.append((index._parts[0]._rough.result is not None, index._parts[0].built is not None))
@@ -270,7 +270,7 @@ def test_changing_masks_build_one_route_and_a_wide_mask_no_other(monkeypatch, or
     monkeypatch.setattr(Part, "_spent_by_all", 1e12)
     rows, queries = oracle.make("structured", 9000, 40)
     index, truth = Index(rows), oracle.distances(queries, rows, "euclidean")
-    for seed in range(250):
+    for seed in range(450):
         mask = np.random.default_rng(seed).random(len(rows)) < 0.97
         oracle.assert_nearest(index.search(queries[0], 5, where=mask), np.where(mask, truth[:1], np.inf))
     assert index._parts[0].built

@@ -66,15 +66,20 @@ def test_each_tile_compiles_to_its_instruction_and_stays_in_registers(
     assert not re.search(r"[yz]mm.*\(%rsp\)|\(%rsp\).*[yz]mm|q\d+, \[sp", loop)
 
 
-@pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
-def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
+def use(entry, monkeypatch, **planned):
     feature, shape = entry
     if feature not in HERE:
         shape = shape._replace(instruction="")
-    choose, decide = tile.tile_for, plan.plan_for
+    choose, decide, planned["code_bytes"] = tile.tile_for, plan.plan_for, shape.code_bytes
     monkeypatch.setattr(cells, "_MANY_ROWS", 0)
     monkeypatch.setattr(cells, "tile_for", lambda norm, size: shape if size == shape.code_bytes else choose(norm, size))
-    monkeypatch.setattr(cells, "plan_for", lambda *given: decide(*given)._replace(code_bytes=shape.code_bytes))
+    monkeypatch.setattr(cells, "plan_for", lambda *given: decide(*given)._replace(**planned))
+    return shape
+
+
+@pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
+def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
+    shape = use(entry, monkeypatch)
     for data, width in (
         ("normal", 37),
         ("structured", 70),
@@ -90,6 +95,22 @@ def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
         )
         oracle.assert_nearest(index.search(queries, 10), truth)
         oracle.assert_nearest(index.search(queries[0], 10), truth[:1])
+
+
+@pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
+@pytest.mark.parametrize(("alike", "cached"), [(False, 1), (True, 2**13)])
+def test_many_tiles_sweep_a_cell_in_blocks(entry, alike, cached, monkeypatch, oracle):
+    shape = use(entry, monkeypatch, size=2048, formless=alike)
+    monkeypatch.setattr(cells, "_CACHED_BYTES", cached)
+    values = oracle.make("wild row" if alike else "normal", 3000 + 131, 24)[0]
+    rows, queries, metric = values[:3000], values[3000:], METRICS[shape.norm]
+    index, truth = oracle.routed("cells", rows, metric, threads=1), oracle.distances(queries, rows, metric)
+    coded = index._parts[0].built._coded
+    assert coded.block < coded.size
+    assert coded.seats > tile.QUERIES
+    oracle.assert_nearest(index.search(queries, 10), truth)
+    radius = np.quantile(truth, 0.02)
+    oracle.assert_within(index.within(queries, radius), truth, radius)
 
 
 def test_no_pair_of_products_saturates():

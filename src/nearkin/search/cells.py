@@ -1,7 +1,7 @@
 """The route for wide data: cells of similar rows, skipped by their boxes, filtered as bytes, then checked exactly.
 
 Each query walks out from its own cell, in rounds of growing size. Within a round the work goes cell by cell, so that
-a cell's codes are fetched once for all the queries that need it.
+a cell's codes are fetched once for all the queries that need it. A cell too large for the cache is swept in blocks.
 
 The plan suits queries that are like the rows. For others the filter may be blunt, and let much of a cell through.
 Those visits are put off, and made with finer codes of every column, which bounds what any data can cost.
@@ -31,7 +31,7 @@ from nearkin.spill import kept_like
 from nearkin.threads import Once, in_threads
 
 _NEVER = 2**50
-_CACHED_BYTES = 2**18
+_CACHED_BYTES = 2**18  # Of codes that several tiles sweep in turn.
 _FEW_ROWS = 256  # Enough to give a thread, if they are wide.
 _MANY_ROWS = 20_000  # With fewer, the smaller tile is not worth compiling.
 _GUESSED_FROM, _SAMPLED = 64, 32  # The least k for which a guess pays, and the rows for each that is sampled.
@@ -73,10 +73,8 @@ class Cells:
         coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage, fill=fill)
         cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
         step = min(size, _FEW_ROWS) if alike else size  # The rows for each frame, until all are given the worst.
-        frames, bias_bytes = (
-            np.zeros((-(-len(rows) // step), sketch.width + FRAME_EXTRAS)),
-            coding.segments * lane.itemsize,
-        )
+        frames = np.zeros((-(-len(rows) // step), sketch.width + FRAME_EXTRAS))
+        bias_bytes = coding.segments * lane.itemsize
         codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
         shape = cells * size // tile.panel, -1, tile.panel
         code_panels, bias_panels = codes.view(lane).reshape(shape), biases.view(lane).reshape(shape)
@@ -93,6 +91,7 @@ class Cells:
             frames = np.tile(frames.max(axis=0), (cells, 1))
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
         sweeps = (sweep_address(tile, seats, coding.scoring) for seats in (QUERIES, few))
+        # A power of two, and whole words of the masks.
         block = max(16, tile.panel, 1 << (_CACHED_BYTES // row_bytes).bit_length() >> 1)
         seats = QUERIES * min(-(-min(size, len(rows)) // block), MOST_TILES)
         return Coded(coding, rows, size, block, seats, frames, alike, codes, biases, bias_bytes, *sweeps)

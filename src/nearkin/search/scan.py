@@ -137,8 +137,9 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
 
 
 @inline
-def _listed_from(seat: int, size: int) -> int:
-    return seat % QUERIES * (size + LANES)
+def _listed(scratch: Scratch, seat: int) -> tuple[Pointer, Pointer]:
+    start = seat % QUERIES * scratch.listed_rows.shape[1]
+    return at(scratch.listed_scores, start), at(scratch.listed_rows, start)
 
 
 @inline
@@ -147,12 +148,12 @@ def _list_chosen(
 ) -> None:
     """List the scores and numbers of the rows just chosen, and start fetching the first few."""
     size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
-    scores, listed = at(scratch.scores, seat * size), _listed_from(seat, size)
+    scores, (listed_scores, listed_rows) = at(scratch.scores, seat * size), _listed(scratch, seat)
     for count in range(chosen):
         word = lowest_bit(words)
         place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
         masks[word], words = mask, words & words - (mask == 0)
-        at(scratch.listed_scores, listed)[count], at(scratch.listed_rows, listed)[count] = scores[place], rows[place]
+        listed_scores[count], listed_rows[count] = scores[place], rows[place]
         prefetch(squares, rows[place] if len(squares) else 0)
         if count < _AHEAD:
             _fetch(matrix, rows[place])
@@ -244,9 +245,8 @@ def scan_cells(
                     elif limits[seat] == coding.top_score and not shortlist.counts[query]:
                         ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
                     cutoffs[seat] = ceiling
-                    counts[seat], filled = _choose(
-                        scratch, seat, words if floor < ceiling else 0, count, floor, ceiling
-                    )
+                    marked = words if floor < ceiling else 0
+                    counts[seat], filled = _choose(scratch, seat, marked, count, floor, ceiling)
                     if counts[seat] > blunt and shortlist.limits[query] < np.inf:
                         put_off[seats[seat]], counts[seat], cutoffs[seat] = counts[seat], 0, np.inf
                         # Only a visit that found the shortlist empty can be put off half way. The first go's rows
@@ -258,29 +258,34 @@ def scan_cells(
                         counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
                     _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
                 for seat in range(first, last):
-                    query, listed = visits[seats[seat]] & QUERY_MASK, _listed_from(seat, size)
-                    scores, passed = at(scratch.listed_scores, listed), at(scratch.listed_rows, listed)
-                    if counts[seat] - 6 - (k >> 2) > k:
-                        arrange(scores, passed, counts[seat], k - 1, k)
-                    ahead = _AHEAD - 1
-                    for place in range(counts[seat]):
-                        if scores[place] > limits[seat] or not allows(shortlist, passed[place]):
-                            continue
-                        ahead += 1
-                        while ahead < counts[seat] and scores[ahead] > limits[seat]:
-                            ahead += 1
-                        row, later = passed[place], passed[ahead if ahead < counts[seat] else place]
-                        offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query, later), row)
-                        if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
-                            aim, reach = (
-                                at(scratch.aims, places[seat] * AIM_SIZE),
-                                _reach(metric, asked, query, shortlist),
-                            )
-                            limits[seat] = int(score_limit(coding, frame, aim, reach))
+                    visitor = visits[seats[seat]] & QUERY_MASK, coding, frame, at(scratch.aims, places[seat] * AIM_SIZE)
+                    listed = _listed(scratch, seat), counts[seat], limits[seat]
+                    limits[seat] = _offer_listed(metric, matrix, squares, asked, visitor, listed, shortlist)
             while words:
                 for seat in range(first, first + QUERIES):
                     at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
                 words &= words - 1
+
+
+@inline
+def _offer_listed(
+    metric: int, matrix: Rows, squares: Array, asked: Asked, visitor: Any, listed: Any, shortlist: Shortlist
+) -> int:
+    """Measure and offer a query's listed rows, if their scores are still within its falling limit. Gives that limit."""
+    (query, coding, frame, aim), ((scores, rows), count, limit), k, ahead = visitor, listed, shortlist.k, _AHEAD - 1
+    if count - 6 - (k >> 2) > k:
+        arrange(scores, rows, count, k - 1, k)
+    for place in range(count):
+        if scores[place] > limit or not allows(shortlist, rows[place]):
+            continue
+        ahead += 1
+        while ahead < count and scores[ahead] > limit:
+            ahead += 1
+        row, later = rows[place], rows[ahead if ahead < count else place]
+        offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query, later), row)
+        if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
+            limit = int(score_limit(coding, frame, aim, _reach(metric, asked, query, shortlist)))
+    return limit
 
 
 @inline
