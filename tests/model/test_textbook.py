@@ -156,3 +156,8 @@ def test_column_weights_multiply_differences():
 def test_balance_gives_a_rare_class_an_equal_say():
     known = pl.DataFrame({"x": [0.0, 1, 2, 3], "y": ["common"] * 3 + ["rare"]})
     assert nearkin.fit(known, "y", k=4, balance=True, **PLAIN).probabilities({"x": 1}).row(0) == approx((0.5, 0.5))
+
+
+def test_amounts_have_no_probabilities_to_add():
+    model = nearkin.fit({"x": [1.0, 2.0, 3.0], "y": [1.5, 3.0, 4.5]}, "y", k=1, **PLAIN)
+    assert model.predict({"x": 2.1}, probabilities=True).columns == ["prediction", "low", "high", "unusual"]

@@ -127,12 +127,12 @@ def test_switching_a_feature_off_takes_its_heirs():
 
 
 @pytest.mark.parametrize("change", [lambda queries: queries * -1000, lambda queries: queries[:, ::-1] * 3])
-def test_a_blunt_filter_is_refined(change, monkeypatch, oracle):
+@pytest.mark.parametrize("piece", [64, 4096])
+def test_a_blunt_filter_is_refined(change, piece, monkeypatch, oracle):
+    monkeypatch.setattr(cells, "largest_cell", lambda _: piece)
     rows = oracle.make("structured", 4000, 64)[0] + oracle.make("normal", 4000, 64, 1)[0] / 10
     index, queries = oracle.routed("cells", rows), change(np.random.default_rng(0).normal(size=(150, 64)) * 9)
     code, made = cells.Cells._code, []
-    monkeypatch.setattr(
-        cells.Cells, "_code", lambda self, *given: made.append(given[1].code_bytes) or code(self, *given)
-    )
+    monkeypatch.setattr(cells.Cells, "_code", lambda self, *given: made.append(given[1]) or code(self, *given))
     oracle.assert_nearest(index.search(queries, 5), oracle.distances(queries, rows, "euclidean"))
-    assert set(made) == {2}
+    assert {(plan.code_bytes, plan.size <= piece) for plan in made} == {(2, True)}

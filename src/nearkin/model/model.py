@@ -144,7 +144,7 @@ class Model:
         else:
             columns = {"prediction": answers.values, "low": answers.low, "high": answers.high}
         columns["unusual"] = answers.unusual
-        if probabilities:
+        if probabilities and self.task == "classify":
             names, codes = labels.to_list(), self.pollster.target.in_label_order(self.request.table)
             columns |= {f"probability_{names[code]}": answers.shares[:, code] for code in codes}
         return pl.DataFrame(columns, nan_to_null=True)

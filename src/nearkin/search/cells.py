@@ -18,7 +18,7 @@ import numpy as np
 from nearkin.search.codes import FRAME_EXTRAS, UNLIKE_FILL, Coding, encode
 from nearkin.search.cutting import cut_into_cells
 from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
-from nearkin.search.plan import Plan, plan_for
+from nearkin.search.plan import Plan, largest_cell, plan_for
 from nearkin.search.points import Points
 from nearkin.search.probe import check_cost
 from nearkin.search.scan import MOST_TILES, QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
@@ -60,7 +60,7 @@ class Cells:
             self._coded = self._code(rows, plan, threads)
         can_refine = norm_of(metric) == EUCLIDEAN and plan.code_bytes == 1
         self._refined_cost = plan.size * sweep_cost(width, 2) + 4 * width if can_refine else _NEVER  # Of one visit.
-        self.chunk = max(8 * QUERIES, min(2040, 2**22 // width))
+        self.chunk = max(8 * QUERIES, min(2040, 2**21 // width))
         self._sample, self._cell_of = Once(Cells._sampled), Once(Cells._cells_by_row)
         self.effort = 5000 + (2000 + len(rows)) * sweep_cost(plan.sketch.width, plan.code_bytes)
 
@@ -195,15 +195,17 @@ class Cells:
         # A falling limit would have spared some checks, and finer codes will not spare them all.
         pays = np.add.reduceat(costs / 3 - self._refined_cost, starts) > 1e6 + 6 * self._size * width
         self._scan(usual, visits[np.repeat(~pays, np.diff(starts, append=len(visits)))], _NEVER, shortlist)
-        columns = Columns.of_width(width)
+        finer = Plan(Columns.of_width(width), min(self._size, largest_cell(width)), 2, fill=UNLIKE_FILL)
         for cell, start, stop in zip(cells[pays], starts[pays], np.append(starts[1:], len(visits))[pays], strict=True):
             rows = self._coded.rows[cell * self._size :][: self._size]
-            coded = self._code(rows, Plan(columns, self._size, 2, fill=UNLIKE_FILL), 1)
-            if fine is None:
-                sketches, _, gain, margins = columns.of_queries(queries)
-                asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                fine = _Filter(coded, asked, Scratch.of(coded, len(sketches)))
-            self._scan(fine._replace(coded=coded), visits[start:stop] - (cell << QUERY_BITS), _NEVER, shortlist)
+            for piece in slices(len(rows), finer.size):
+                coded = self._code(rows[piece], finer, 1)
+                if fine is None:
+                    sketches, _, gain, margins = finer.sketch.of_queries(queries)
+                    asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
+                    fine = _Filter(coded, asked, Scratch.of(coded, len(sketches)))
+                fine = fine._replace(coded=coded)
+                self._scan(fine, visits[start:stop] & QUERY_MASK, _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:
         """Make the visits, except where more than `blunt` rows pass: for those, give the number."""

@@ -105,10 +105,14 @@ def _flagged(columns: Columns, points: Points, sampled: Array, probe: Probe, vis
     return columns._replace(leading=np.r_[flags, others], flags=Flags((low + high)[flags] / 2, bits))
 
 
+def largest_cell(width: int) -> int:
+    """The most rows whose codes take only a few megabytes."""
+    return 1 << int(np.log2(min(max(256, 2**21 // width), _LARGEST)))
+
+
 def _size(count: int, width: int, visited: float) -> int:
-    """Small cells are skipped more finely, and large ones visited less often. One must stay in the cache."""
-    size = min(max(256, 17 * count**0.5 * visited**0.85), _LARGEST, max(256, 2**21 // width))
-    return 1 << int(np.log2(size))
+    """Small cells are skipped more finely, and large ones visited less often."""
+    return min(1 << int(np.log2(max(256, 17 * count**0.5 * visited**0.85))), largest_cell(width))
 
 
 def _product(left: Array, right: Array, threads: int) -> Array:
