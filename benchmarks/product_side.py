@@ -1,5 +1,6 @@
 """What both sides of product.py share: their inputs, the clock, and the measures of quality."""
 
+import gc
 import json
 import signal
 import sys
@@ -67,6 +68,7 @@ def serve(jobs):
     times, deadline = [], inf
     while len(times) < MOST_RUNS and time.perf_counter() < deadline:
         result = call = None  # So that the last run's memory is free.
+        gc.collect()
         call = jobs[name]()  # Afresh, so that no run gains by what the last one built.
         time.sleep(PAUSE / 3)
         signal.setitimer(signal.ITIMER_REAL, 0 if times else float(cap))

@@ -156,11 +156,11 @@ def workers(_):
     import dask
     import dask.array as da
 
-    blocks, size, queries = 4, 250_000, embeddings(8000, 1000)
+    blocks, size, queries = 4, 500_000, embeddings(8000, 1000)
 
     def searched(index):
         index.search(queries[:2000])  # Builds it.
-        return best_time(lambda: index.search(queries), 2, warm_up=False)
+        return best_time(lambda: index.search(queries), 3, warm_up=False)
 
     plain, expected = searched(nearkin.Index(np.vstack([embeddings(size, n) for n in range(blocks)]), threads=1))
     print(f"{len(queries):,} queries among {blocks * size:,} x {WIDTH}. One thread, no Dask: {plain:.2f} s")

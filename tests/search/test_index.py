@@ -1,7 +1,9 @@
 """What `Index` and `distance` promise, through their public faces."""
 
+import gc
 import pickle
 import tracemalloc
+import weakref
 from contextlib import contextmanager
 
 import numpy as np
@@ -249,3 +251,18 @@ def test_identical_rows(rows, colliding):
             first, group = identical_rows(vectors)
             assert group.tolist() == groups
             assert first.tolist() == [groups.index(number) for number in range(len(numbers))]
+
+
+@pytest.mark.parametrize(
+    "ask", [Index.search, Index.pairs, lambda index: index.within([[0, 0]], 9)], ids=["search", "pairs", "within"]
+)
+def test_a_dropped_index_frees_its_vectors_at_once(ask):
+    index = Index(np.random.default_rng(0).random((700, 2)))
+    vectors = weakref.ref(index._parts[0].vectors)
+    gc.disable()
+    try:
+        ask(index)
+        del index
+        assert vectors() is None
+    finally:
+        gc.enable()

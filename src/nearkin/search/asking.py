@@ -56,7 +56,8 @@ class Asker(NamedTuple):
         room = room_for(k) if k < EVERY else 136 if self._effort < 20_000 else 520
         counts, pieces = np.zeros(queries.shape[0], np.int64), []
 
-        def answer(chunk: Array, points: Points, room: int = room) -> None:
+        def gather(chunk: Array, points: Points, room: int) -> list[tuple[Array, int]]:
+            """Gives the queries to ask again, in runs, each with the room that it needs."""
             shortlist = self._shortlist(points, room, k, radius, None if own is None else own[chunk])
             crowded = shortlist.counts > room - LANES
             needed = 2 * int(shortlist.counts.max())
@@ -69,8 +70,13 @@ class Asker(NamedTuple):
             counts[chunk[some]] = sizes[some]
             pieces.append((chunk[some], sizes[some], distances[0], rows[0]))
             again = chunk[crowded]
-            for run in slices(len(again), max(1, _ENTRIES // max(needed, 1))):
-                answer(again[run], self._points(pick(queries, again[run])), needed)
+            return [(again[run], needed) for run in slices(len(again), max(1, _ENTRIES // max(needed, 1)))]
+
+        def answer(chunk: Array, points: Points) -> None:
+            waiting = gather(chunk, points, room)  # Not by recursion: that cycle would keep the index alive.
+            while waiting:
+                again, needed = waiting.pop()
+                waiting += gather(again, self._points(pick(queries, again)), needed)
 
         self._by_chunk(queries, room, answer)
         found = Found(counts, np.empty(counts.sum()), np.empty(counts.sum(), np.int64))
