@@ -4,7 +4,6 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
-from itertools import cycle
 from typing import Any
 
 from nearkin.errors import NearkinError
@@ -67,11 +66,24 @@ def places(client: Any) -> list[str]:
 
 
 def spread(client: Any, build: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:
-    """Build shards on the workers in turn, as futures. Dask builds one again elsewhere if its worker is lost."""
-    return [
-        client.submit(build, *own, workers=[place], allow_other_workers=True, pure=False)
-        for own, place in zip(arguments, cycle(places(client)), strict=False)
-    ]
+    """Build shards on the workers in turn, as futures. Dask builds one again elsewhere if its worker is lost.
+
+    Dask would also give a queued build to an idle worker, and the shard would stay there. So no build is left to queue:
+    they begin once their arguments are ready, one for each thread at a time.
+    """
+    from distributed import futures_of
+
+    every, turns, built = list(arguments), places(client), []
+    awaited = futures_of(every)
+    for start in range(0, len(every), len(turns)):
+        for future in awaited:
+            future.exception()  # Waits. Any fault is raised when the shard is first asked.
+        awaited = [
+            client.submit(build, *own, workers=[place], allow_other_workers=True, pure=False)
+            for own, place in zip(every[start:], turns, strict=False)
+        ]
+        built += awaited
+    return built
 
 
 def ask(client: Any, question: Callable[..., Any], arguments: Iterable[Sequence[Any]]) -> list[Any]:

@@ -5,8 +5,11 @@ import pickle
 import signal
 import subprocess
 import sys
+import time
+from collections import Counter
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -285,3 +288,25 @@ except nearkin.NearkinError as error:
     print(error)
 """
     assert "no Dask client" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+def test_shards_stay_apart_when_their_rows_come_late(client):
+    def block(seconds):
+        time.sleep(seconds)
+        return np.ones((50, 3))
+
+    Index(da.ones((4, 3)))  # So that neither worker is held up by imports.
+    # The first shard's rows are ready while its worker is still busy making the second's.
+    places = zip((0, 1.5), sorted(client.nthreads(), reverse=True), strict=True)
+    blocks = [client.submit(block, seconds, workers=[place], pure=False) for seconds, place in places]
+    index = Index(da.concatenate([da.from_delayed(each, (50, 3), float) for each in blocks]))
+    assert len(set().union(*client.who_has(index._parts[0].futures).values())) == 2
+
+
+def test_more_shards_than_threads_are_shared_evenly(client, tied, monkeypatch):
+    vectors = tied(600, 4)
+    monkeypatch.setattr("nearkin.search.shards._MOST_BYTES", vectors.nbytes // 6)
+    index = Index(da.from_array(vectors, 100))
+    holders = Counter(chain.from_iterable(client.who_has(index._parts[0].futures).values()))
+    assert list(holders.values()) == [3, 3]
+    np.testing.assert_array_equal(index.search(vectors[:9]), Index(vectors).search(vectors[:9]))

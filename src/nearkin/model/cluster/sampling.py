@@ -31,7 +31,7 @@ class Partitions:
     @classmethod
     def of(cls, client: Any, source: Any, target: Any) -> "Partitions":
         if not workers.is_dask(source):
-            futures = workers.spread(client, _read, ((scan, str(source)) for scan in files.parquet_scans(source)))
+            futures = [client.submit(_read, scan, str(source), pure=False) for scan in files.parquet_scans(source)]
         elif hasattr(source, "columns"):
             futures = list(client.compute(source.to_delayed()))
         else:
