@@ -157,7 +157,8 @@ class Model:
             return self._lazily(new, "probabilities", filters)
         model, table = self.asked(new)
         answers = model.answers(table, None, coverage=None, probabilities=True, **filters)
-        shares = {name.removeprefix("probability_"): answers[name] for name in answers.columns[3:]}
+        names = [name for name in answers.columns if name.startswith("probability_")]
+        shares = {name.removeprefix("probability_"): answers[name] for name in names}
         return self._give_back(pl.DataFrame(shares), new, table)
 
     def _lazily(self, new: Any, method: str, options: dict[str, Any]) -> Any:
