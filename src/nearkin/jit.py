@@ -44,8 +44,10 @@ def kernel(function: Any = None, /, *, inline: bool | str = False, **options: An
 
 def is_compiled(function: Any) -> bool:
     """Whether a kernel has been compiled on this machine, so that calling it is unlikely to keep anyone waiting."""
+    if function.overloads:
+        return True
     with global_compiler_lock:
-        return bool(function.overloads) or function._cache.is_filled
+        return bool(function._cache.is_filled)
 
 
 def _without_literals(typing: Any, arguments: Any, keywords: Any) -> Any:

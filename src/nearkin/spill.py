@@ -25,7 +25,7 @@ Built = TypeVar("Built")
 def is_mapped(values: object) -> bool:
     while isinstance(values, np.ndarray):
         values = values.base
-    return isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
+    return values is not None and isinstance(values.obj if isinstance(values, memoryview) else values, mmap.mmap)
 
 
 @contextmanager

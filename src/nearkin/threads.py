@@ -17,14 +17,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def checked_threads(threads: int | None) -> int | None:
+    if threads is not None and (isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1):
+        raise NearkinError(f"threads must be a whole number from 1 up, not {threads!r}. Leave it out to use them all.")
+    return threads
+
+
 def usable(threads: int | None) -> int:
     """How many threads to run: as many as were asked for, up to the processors that this process may use."""
     processors = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    if threads is None:
-        return processors
-    if isinstance(threads, bool) or not isinstance(threads, Integral) or threads < 1:
-        raise NearkinError(f"threads must be a whole number from 1 up, not {threads!r}. Leave it out to use them all.")
-    return min(int(threads), processors)
+    return min(int(checked_threads(threads) or processors), processors)
 
 
 def in_threads(function: Callable[[Item], Result], items: Iterable[Item], threads: int) -> list[Result]:

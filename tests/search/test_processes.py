@@ -18,7 +18,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearkin
 from nearkin import Index, NearkinError
-from nearkin.search import part
+from nearkin.search.thrift import thrift
 from nearkin.threads import in_threads, single_blas, usable
 
 
@@ -100,7 +100,7 @@ def test_single_blas_nests():
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("width", [3, 40])
 def test_concurrent_calls_and_forks(width, monkeypatch, oracle):
-    monkeypatch.setattr(part, "_BEFORE_COMPILING", 0)
+    monkeypatch.setattr(thrift, "spent", 1e12)
     rows = oracle.make("structured", 6000, width)[0]
     expected, index = Index(rows, threads=1).search(k=5), Index(rows)
     with ThreadPoolExecutor(4) as pool:
@@ -180,8 +180,9 @@ def test_a_small_search_loads_little(tmp_path):
 GENERIC = """
 import numpy as np
 from nearkin import Index
-from nearkin.search import part, tile
-part._BEFORE_COMPILING = 0
+from nearkin.search import tile
+from nearkin.search.thrift import thrift
+thrift.spent = 1e12
 rows = np.load("rows.npy")
 np.save("found.npy", Index(rows, "cosine").search(k=5))
 print(tile.tile_for(0, 1).vector_bits)

@@ -14,6 +14,7 @@ from nearkin.search import cells, part, partition, plan, sparse, vectors
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
 from nearkin.search.part import Part
+from nearkin.search.thrift import thrift
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
 ROUTES = pytest.mark.parametrize("route", WIDTHS)
@@ -256,7 +257,7 @@ def test_small_searches_take_any_kind_of_array(route, oracle):
 
 
 def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):
-    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    monkeypatch.setattr(thrift, "spent", 1e12)
     rows, queries = oracle.make("structured", 9000, 40)
     index, truth, seen = Index(rows), oracle.distances(queries, rows, "euclidean"), []
     for asked in [1, *[20] * 110]:
@@ -267,7 +268,7 @@ def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):
 
 
 def test_changing_masks_build_one_route_and_a_wide_mask_no_other(monkeypatch, oracle):
-    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    monkeypatch.setattr(thrift, "spent", 1e12)
     rows, queries = oracle.make("structured", 9000, 40)
     index, truth = Index(rows), oracle.distances(queries, rows, "euclidean")
     for seed in range(450):
@@ -283,7 +284,7 @@ def test_changing_masks_build_one_route_and_a_wide_mask_no_other(monkeypatch, or
     "convert", [np.asfortranarray, lambda rows: (rows + 9).astype("u4"), lambda rows: rows.astype(">f4")]
 )
 def test_a_map_of_any_layout_gets_a_route(convert, monkeypatch, tmp_path, oracle):
-    monkeypatch.setattr(Part, "_spent_by_all", 1e12)
+    monkeypatch.setattr(thrift, "spent", 1e12)
     np.save(tmp_path / "rows.npy", rows := convert(oracle.make("ties", 9000, 3)[0]))
     index = Index(np.load(tmp_path / "rows.npy", mmap_mode="r"))
     found = index.search(rows[:3000], 5)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from numba.core.registry import cpu_target
 
-from nearkin.search import cells, plan, sweep, tile
+from nearkin.search import Neighbors, cells, codes, fresh, plan, scan, sweep, tile
 from nearkin.search.exact import CHEBYSHEV, EUCLIDEAN, MANHATTAN
 
 METRICS = {EUCLIDEAN: "euclidean", MANHATTAN: "manhattan", CHEBYSHEV: "chebyshev"}
@@ -98,16 +98,27 @@ def test_each_tile_finds_the_nearest(entry, monkeypatch, oracle):
 
 
 @pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
+def test_each_tile_serves_fresh_cells(entry, monkeypatch, oracle):
+    shape = use(entry, monkeypatch)
+    monkeypatch.setattr(fresh, "tile_for", lambda *_: shape)
+    for count, width in ((700, 21), (150, 405)):
+        rows, queries = oracle.make("structured", count, width)
+        found = Neighbors(np.empty((20, 6)), np.empty((20, 6), np.int64))
+        assert fresh.by_fresh_cells(shape.norm, rows, 1, queries, *found)
+        oracle.assert_nearest(found, oracle.distances(queries, rows, METRICS[shape.norm]))
+
+
+@pytest.mark.parametrize("entry", tile.TILES, ids=name_of)
 @pytest.mark.parametrize(("alike", "cached"), [(False, 1), (True, 2**13)])
 def test_many_tiles_sweep_a_cell_in_blocks(entry, alike, cached, monkeypatch, oracle):
     shape = use(entry, monkeypatch, size=2048, formless=alike)
-    monkeypatch.setattr(cells, "_CACHED_BYTES", cached)
+    monkeypatch.setattr(codes, "_CACHED_BYTES", cached)
     values = oracle.make("wild row" if alike else "normal", 3000 + 131, 24)[0]
     rows, queries, metric = values[:3000], values[3000:], METRICS[shape.norm]
     index, truth = oracle.routed("cells", rows, metric, threads=1), oracle.distances(queries, rows, metric)
     coded = index._parts[0].built._coded
-    assert coded.block < coded.size
-    assert coded.seats > tile.QUERIES
+    assert coded.coding.block < coded.size
+    assert scan.seats_for(coded) > tile.QUERIES
     oracle.assert_nearest(index.search(queries, 10), truth)
     radius = np.quantile(truth, 0.02)
     oracle.assert_within(index.within(queries, radius), truth, radius)

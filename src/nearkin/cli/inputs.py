@@ -12,7 +12,7 @@ from nearkin.feedback import note
 from nearkin.model.model import Model, request_for
 from nearkin.model.streaming import Rows, rows_in
 from nearkin.options import Options
-from nearkin.search.part import Part
+from nearkin.search.thrift import thrift
 from nearkin.tables import ReadOptions, Table
 
 
@@ -31,7 +31,7 @@ def source(known: str, flags: dict[str, Any]) -> Any:
 
 def open_model(known: str, target: str | None, flags: dict[str, Any]) -> Model:
     """Fit KNOWN, or load it. A saved model is fitted again if the flags ask for something that it is not."""
-    Part.expect_one_job()
+    thrift.one_job = True
     if (model := saved_model(known, flags["threads"])) is None:
         return nearkin.fit(known, target, **flags)
     saved, asked = (vars(r.options) | {"target": r.target} for r in (model.request, request_for(model, target, flags)))

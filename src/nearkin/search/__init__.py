@@ -2,7 +2,8 @@
 
 index      the public face: checks arguments, and holds the rows in parts
 part       picks a route through one part: plain, tree, cells or sparse, over groups if rows repeat
-shortcuts  answers a small search in one compiled call
+shortcuts  answers a small search in one compiled call; fresh does so for wide rows
+thrift     says when a quicker kernel is worth loading, or compiling
 gaps       the search of rows with missing values, for scikit-learn's `nan_euclidean`
 mapped     cuts a large memory map into parts, and keeps what is built for them on disk
 shards     the same index, with its rows on Dask's workers

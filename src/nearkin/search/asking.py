@@ -10,7 +10,7 @@ from nearkin.feedback import progress
 from nearkin.search.exact import Array
 from nearkin.search.metrics import Metric
 from nearkin.search.points import Points, Route, points_of
-from nearkin.search.shortlist import EVERY, Shortlist, room_for, settle
+from nearkin.search.shortlist import EVERY, Shortlist, room_for, settle, shortlist_for
 from nearkin.search.simd import LANES
 from nearkin.search.vectors import Matrix, dense, is_sparse, pick, slices, sparse, windows
 from nearkin.threads import in_threads
@@ -101,7 +101,7 @@ class Asker(NamedTuple):
         return points_of((queries if is_sparse(queries) else sparse(queries)).astype(float, copy=False), self.metric)
 
     def _shortlist(self, points: Points, room: int, k: int, radius: float, own: Array | None = None) -> Shortlist:
-        shortlist = Shortlist.empty(points.matrix.shape[0], room, k, radius)
+        shortlist = shortlist_for(points.matrix.shape[0], room, k, radius)
         for first, route in self.routes:
             numbered = shortlist._replace(first=first) if first else shortlist
             if own is not None and first == self.routes[0][0] and hasattr(route, "fill_onward"):

@@ -21,8 +21,18 @@ from nearkin.search.exact import EUCLIDEAN, Array, as_bytes, norm_of, rows_of
 from nearkin.search.plan import Plan, largest_cell, plan_for
 from nearkin.search.points import Points
 from nearkin.search.probe import check_cost
-from nearkin.search.scan import MOST_TILES, QUERY_BITS, QUERY_MASK, Asked, Coded, Scratch, list_visits, scan_cells
-from nearkin.search.shortlist import Shortlist, room_for, settle
+from nearkin.search.scan import (
+    QUERY_BITS,
+    QUERY_MASK,
+    Asked,
+    Coded,
+    Scratch,
+    list_visits,
+    room_for_codes,
+    scan_cells,
+    scratch_for,
+)
+from nearkin.search.shortlist import Shortlist, room_for, settle, shortlist_for
 from nearkin.search.sketch import Columns, Components
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import FEW_QUERIES, QUERIES, sweep_cost, tile_for
@@ -31,7 +41,6 @@ from nearkin.spill import kept_like
 from nearkin.threads import Once, in_threads
 
 _NEVER = 2**50
-_CACHED_BYTES = 2**18  # Of codes that several tiles sweep in turn.
 _FEW_ROWS = 256  # Enough to give a thread, if they are wide.
 _MANY_ROWS = 20_000  # With fewer, the smaller tile is not worth compiling.
 _GUESSED_FROM, _SAMPLED = 64, 32  # The least k for which a guess pays, and the rows for each that is sampled.
@@ -69,19 +78,15 @@ class Cells:
 
     def _code(self, rows: Array, plan: Plan, threads: int) -> Coded:
         sketch, size, code_bytes, alike, fill = plan
-        tile, row_bytes = tile_for(norm_of(self._metric), code_bytes), sketch.width * code_bytes
+        tile, cells = tile_for(norm_of(self._metric), code_bytes), -(-len(rows) // size)
         coding = Coding.of(tile, sketch.width, projected=isinstance(sketch, Components), stage=sketch.stage, fill=fill)
-        cells, lane = -(-len(rows) // size), np.dtype(f"u{tile.lane_bits // 8}")
         step = min(size, _FEW_ROWS) if alike else size  # The rows for each frame, until all are given the worst.
         frames = np.zeros((-(-len(rows) // step), sketch.width + FRAME_EXTRAS))
-        bias_bytes = coding.segments * lane.itemsize
-        codes, biases = _aligned(cells * size * row_bytes), _aligned(cells * size * bias_bytes)
-        shape = cells * size // tile.panel, -1, tile.panel
-        code_panels, bias_panels = codes.view(lane).reshape(shape), biases.view(lane).reshape(shape)
+        codes, biases = room_for_codes(coding, cells * size)
 
         def code(some: Array, first: int) -> None:
-            own = (panels[first // tile.panel :] for panels in (code_panels, bias_panels))
-            encode(coding, sketch.source(self._points, some), step, frames[first // step :], *own)
+            source = sketch.source(self._points, some)
+            encode(coding, source, step, frames[first // step :], codes[first:], biases[first:])
 
         if alike:
             code(rows[:: -(-len(rows) // 64)], 0)
@@ -91,10 +96,7 @@ class Cells:
             frames = np.tile(frames.max(axis=0), (cells, 1))
         few = FEW_QUERIES if len(self._points.matrix) > _MANY_ROWS else QUERIES
         sweeps = (sweep_address(tile, seats, coding.scoring) for seats in (QUERIES, few))
-        # A power of two, and whole words of the masks.
-        block = max(16, tile.panel, 1 << (_CACHED_BYTES // row_bytes).bit_length() >> 1)
-        seats = QUERIES * min(-(-min(size, len(rows)) // block), MOST_TILES)
-        return Coded(coding, rows, size, block, seats, frames, alike, codes, biases, bias_bytes, *sweeps)
+        return Coded(coding, rows, size, frames, alike, codes, biases, *sweeps)
 
     @property
     def homes(self) -> Callable[[Points], Array] | None:
@@ -135,7 +137,7 @@ class Cells:
         """Distances that the k-th rows are within, for about 49 queries in 50."""
         count, expected = len(queries.matrix), shortlist.k / _SAMPLED
         k = int(expected + 2 * expected**0.5 + 2)
-        found = Shortlist.empty(count, room_for(k), k, np.inf)._replace(allowed=shortlist.allowed)
+        found = shortlist_for(count, room_for(k), k, np.inf)._replace(allowed=shortlist.allowed)
         self._sample(self, count).fill(queries, found)
         distances, rows = np.full((count, k), np.inf), np.empty((count, k), np.int64)
         settle(found, rows[0, :0], np.arange(count) * k, distances, rows)
@@ -145,7 +147,7 @@ class Cells:
         with self._sketch.working():
             sketches, leads, gain, margins = self._sketch.of_queries(queries)
         asked = Asked(*queries, as_bytes(self._metric, self._matrix, queries.matrix), sketches, gain, margins)
-        usual = _Filter(self._coded, asked, Scratch.of(self._coded, len(leads)))
+        usual = _Filter(self._coded, asked, scratch_for(self._coded, len(leads)))
         checking = int(check_cost(self._matrix.width, len(asked.bytes) > 0))
         blunt = int(2 * self._refined_cost / checking) + 4 * min(shortlist.k, 2**20)
         put_off, hopeless = [], False
@@ -203,21 +205,14 @@ class Cells:
                 if fine is None:
                     sketches, _, gain, margins = finer.sketch.of_queries(queries)
                     asked = usual.asked._replace(sketches=sketches, gain=gain, margins=margins)
-                    fine = _Filter(coded, asked, Scratch.of(coded, len(sketches)))
+                    fine = _Filter(coded, asked, scratch_for(coded, len(sketches)))
                 fine = fine._replace(coded=coded)
                 self._scan(fine, visits[start:stop] & QUERY_MASK, _NEVER, shortlist)
 
     def _scan(self, using: _Filter, visits: Array, blunt: int, shortlist: Shortlist) -> Array:
         """Make the visits, except where more than `blunt` rows pass: for those, give the number."""
         passed, squares = np.zeros(len(visits), np.int64), self._points.squares
-        for run in slices(
-            len(visits), max(using.coded.seats, 8 * QUERIES * (2**25 // (self._size * self._matrix.width)))
-        ):
+        step = max(len(using.scratch.scores), 8 * QUERIES * (2**25 // (self._size * self._matrix.width)))
+        for run in slices(len(visits), step):
             scan_cells(self._metric, self._matrix, squares, *using, visits[run], blunt, passed[run], shortlist)
         return passed
-
-
-def _aligned(size: int) -> Array:
-    """Bytes that begin on a cache line, so that no vector load straddles two."""
-    raw = np.empty(size + 64, np.uint8)
-    return raw[-raw.ctypes.data % 64 :][:size]

@@ -31,6 +31,7 @@ from nearkin.search.simd import (
     Pointer,
     as_words,
     at,
+    copy_bytes,
     entry,
     inline,
     inner,
@@ -41,6 +42,7 @@ from nearkin.search.simd import (
     root,
     rounded,
     scratch_floats,
+    shared,
     smaller,
     splat,
     store,
@@ -53,7 +55,7 @@ from nearkin.search.tile import Tile
 PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
-_SAMPLES = 64
+_SAMPLES, _CACHED_BYTES = 64, 2**18
 _TOGETHER = 8  # Rows whose codes are moved to their panel at once. No panel has fewer.
 # How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap,
 # and more if they are unlike the rows.
@@ -64,6 +66,9 @@ Scoring = Literal["whole", "staged", "shifted"]
 class Coding(NamedTuple):
     norm: int
     code_bytes: int
+    lane_bytes: int
+    panel: int
+    block: int  # Rows whose codes stay in the cache, while several tiles sweep them. A power of two.
     columns: int  # A multiple of eight, as is the segment.
     segment: int
     segments: int
@@ -89,9 +94,13 @@ class Coding(NamedTuple):
             extent = min(extent, fill * (3333 + 20 * columns))
         extent = {EUCLIDEAN: extent, MANHATTAN: top / 2, CHEBYSHEV: np.inf}[tile.norm]
         shape = columns, segment, segments, 0 if stage else (segments - 1).bit_length()
+        block = max(16, tile.panel, 1 << (_CACHED_BYTES // (columns * tile.code_bytes)).bit_length() >> 1)
         return cls(
             tile.norm,
             tile.code_bytes,
+            tile.lane_bits // 8,
+            tile.panel,
+            block,
             *shape,
             float(tile.bound),
             float(tile.offset),
@@ -179,23 +188,35 @@ def _choose_frame(coding: Coding, samples: Pointer, frame: Pointer) -> None:
     frame[columns + PER_STEP] = 1 / needs[3]
 
 
+@shared
 def encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array) -> None:
     """Give each run of `size` rows a frame, if it has none, and write its codes and biases, as (panel, lane, row)."""
-    points, lanes = np.empty((_SAMPLES, coding.columns)), np.empty((_TOGETHER, codes.shape[1]), codes.dtype)
-    spare = np.zeros(coding.columns), points, lanes, lanes.view(np.uint8), np.empty(coding.segments, np.int64)
+    points, waiting = np.empty((_SAMPLES, coding.columns)), np.empty((_TOGETHER, row_bytes_of(coding)), np.uint8)
+    spare = np.zeros(coding.columns), points, waiting, np.empty(coding.segments, np.int64)
     _encode(coding, source, size, frames, codes, biases, spare)
 
 
+@shared
+def row_bytes_of(coding: Coding) -> int:
+    return coding.columns * coding.code_bytes
+
+
 @inline
-def _interleave(lanes: Array, codes: Pointer, panel: int) -> None:
-    for lane in range(lanes.shape[1]):
+def _interleave(waiting: Array, codes: Pointer, panel: int, lane_bytes: int) -> None:
+    for start in range(0, waiting.shape[1], lane_bytes):
         for row in range(_TOGETHER):
-            at(codes, lane * panel)[row] = at(lanes, row * lanes.shape[1])[lane]
+            lane = at(waiting, row * waiting.shape[1] + start)
+            copy_bytes(at(codes, start * panel + row * lane_bytes), lane, lane_bytes)
 
 
 @entry
 def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array, spare: Any) -> None:
-    (origin, points, lanes, lane_bytes, terms), columns, panel = spare, coding.columns, codes.shape[2]
+    (origin, points, waiting, terms), columns, panel, lane_bytes = (
+        spare,
+        coding.columns,
+        coding.panel,
+        coding.lane_bytes,
+    )
     for cell in range((len(source.rows) + size - 1) // size):
         start, frame, point = cell * size, at(frames, cell * frames.shape[1]), at(points, 0)
         count = size if start + size < len(source.rows) else len(source.rows) - start
@@ -209,15 +230,24 @@ def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Arr
         for row in range(start, start + count):
             gather_row(source, row, origin, 1.0, np.inf, point)
             length = _size(coding, point, frame, per_step)[0] * (1 + rounding(columns))
-            row_codes = at(lane_bytes, row % _TOGETHER * lane_bytes.shape[1])
+            row_codes = at(waiting, row % _TOGETHER * waiting.shape[1])
             error, total = _round(coding, point, frame, factor, offset, row_codes, at(terms, 0))
             worst, radius = larger(worst, error), larger(radius, length)
             clipped = larger(clipped, length - total + error)
             first, place = row & -panel, row & panel - 1
             if row % _TOGETHER == _TOGETHER - 1 or row == start + count - 1:
-                _interleave(lanes, at(codes, first * lanes.shape[1] + (place & -_TOGETHER)), panel)
+                own = at(codes, first * waiting.shape[1] + (place & -_TOGETHER) * lane_bytes)
+                if lane_bytes == 4:  # Each size gets a loop with nothing to decide.
+                    _interleave(waiting, own, panel, 4)
+                elif lane_bytes == 2:
+                    _interleave(waiting, own, panel, 2)
+                elif lane_bytes == 8:
+                    _interleave(waiting, own, panel, 8)
+                else:
+                    _interleave(waiting, own, panel, 1)
             for segment in range(len(terms)):
-                at(biases, first * len(terms) + place)[segment * panel] = at(terms, segment)[0]
+                bias = at(biases, (first * len(terms) + segment * panel + place) * lane_bytes)
+                copy_bytes(bias, at(terms, segment), lane_bytes)
         frame[columns + ERROR], frame[columns + RADIUS], frame[columns + CLIPPED] = worst, radius, clipped
 
 

@@ -34,6 +34,7 @@ from nearkin.search.simd import (
     read_one,
     root,
     rounded,
+    shared,
     smaller,
     splat,
     squared_byte_gaps,
@@ -46,7 +47,8 @@ Array = NDArray[Any]
 # The first three double as norms: every metric here rises with one of them, between suitable points.
 EUCLIDEAN, MANHATTAN, CHEBYSHEV, COSINE, HAVERSINE, SQEUCLIDEAN = range(6)
 LANED_FROM = 16
-NO_SQUARES = np.empty(0)
+NO_SQUARES, _BYTE = np.empty(0), np.dtype(np.uint8)
+_long_gaps, _short_gaps = squared_byte_gaps(64), squared_byte_gaps(16)
 EARTH_DIAMETER = 2 * 6371.0088  # Kilometres; the mean.
 
 
@@ -60,9 +62,9 @@ class Rows(NamedTuple):
 
 
 def rows_of(matrix: Array) -> Rows:
-    data = matrix.reshape(-1).view(np.uint8)
-    data.flags.writeable = False  # As a memory map may be: a writable array would compile a second copy.
-    return Rows(data, KINDS.index(matrix.dtype), matrix.shape[-1], matrix.shape[-1] * matrix.itemsize)
+    data, width = np.frombuffer(matrix, _BYTE), matrix.shape[-1]
+    data.setflags(write=False)  # As a memory map may be: a writable array would compile a second copy.
+    return Rows(data, KINDS[matrix.dtype], width, width * matrix.itemsize)
 
 
 def norm_of(metric: int) -> int:
@@ -153,6 +155,7 @@ def distance_to(metric: int, rows: Rows, squares: Array, row: int, query: Pointe
     return from_product(total, squares[row], square) if metric == COSINE else from_total(metric, total)
 
 
+@shared
 def as_bytes(metric: int, rows: Rows, queries: Array) -> Array:
     """The queries as `byte_distance` takes them; or none, unless they and the rows are all bytes."""
     if metric in (EUCLIDEAN, SQEUCLIDEAN) and rows.kind in (UINT8, INT8) and 32 <= rows.width <= 2**15:
@@ -177,8 +180,11 @@ def _narrow(queries: Array, shift: float, whole: Array) -> bool:
 def byte_distance(metric: int, rows: Rows, row: int, query: Pointer, later: int) -> Any:
     """The same distance, four times sooner: between bytes no sum is rounded, so the order is of no account."""
     values, flip = at(rows.data, row * rows.width), 128 if rows.kind == INT8 else 0
-    total = squared_byte_gaps(values, flip, query, rows.width >> 4, at(rows.data, later * rows.width))
-    prefetch(rows.data, (later + 1) * rows.width - 1)
+    ahead, done = at(rows.data, later * rows.width), rows.width & -64
+    total = _long_gaps(values, flip, query, rows.width >> 6, ahead)
+    if rows.width & 48:
+        total += _short_gaps(at(values, done), flip, at(query, done), rows.width >> 4 & 3, at(ahead, done))
+    prefetch(ahead, rows.width - 1)
     for column in range(rows.width & -16, rows.width):
         gap = np.int64(values[column] ^ flip) - query[column]
         total += gap * gap

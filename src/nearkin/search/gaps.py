@@ -18,7 +18,7 @@ from nearkin.search.leaves import LEAF, lay_out, passing, room_for_leaves
 from nearkin.search.metrics import metric_for
 from nearkin.search.partition import partition
 from nearkin.search.points import Points
-from nearkin.search.shortlist import Shortlist, offer, room_for, settle, tighten
+from nearkin.search.shortlist import Shortlist, offer, room_for, settle, shortlist_for, tighten
 from nearkin.search.simd import (
     LANES,
     Lanes,
@@ -107,7 +107,7 @@ class GapIndex:
 
         def answer(run: slice) -> None:
             first, stop = starts[run.start], starts[run.stop]
-            shortlist = Shortlist.empty(stop - first, room_for(k), k, np.inf)
+            shortlist = shortlist_for(stop - first, room_for(k), k, np.inf)
             _fill(patches, queries[run], starts[run.start : run.stop + 1] - first, columns[first:stop], shortlist)
             settle(shortlist, np.empty(0, np.int64), np.arange(first, stop) * k, distances, rows)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from nearkin.search.exact import Array
 from nearkin.search.points import Points, Route
-from nearkin.search.shortlist import EVERY, Shortlist, arrange, offer, room_for, tighten
+from nearkin.search.shortlist import EVERY, Shortlist, arrange, offer, room_for, shortlist_for, tighten
 from nearkin.search.simd import LANES, at, entry, prefetch
 from nearkin.search.vectors import Matrix, as_matrix, check_values, is_sparse, pick, slices
 
@@ -127,7 +127,7 @@ class Grouped:
 
     def fill(self, queries: Points, shortlist: Shortlist) -> None:
         room = shortlist.rows.shape[1] if shortlist.k == EVERY else room_for(shortlist.k)
-        groups = Shortlist.empty(len(shortlist.rows), room, shortlist.k, 0)._replace(limits=shortlist.limits.copy())
+        groups = shortlist_for(len(shortlist.rows), room, shortlist.k, 0)._replace(limits=shortlist.limits.copy())
         self._route.fill(queries, groups)
         _offer_members(groups, *self._groups, shortlist)
 

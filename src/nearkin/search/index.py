@@ -29,7 +29,7 @@ from nearkin.search.vectors import (
     sparse,
     stacked,
 )
-from nearkin.threads import ProcessLock, usable
+from nearkin.threads import ProcessLock, checked_threads, usable
 from nearkin.workers import current_client, is_dask
 
 if TYPE_CHECKING:
@@ -68,7 +68,7 @@ class Index:
     """
 
     def __new__(cls, vectors: Any, *_: Any, **__: Any) -> Any:
-        if cls is Index and is_dask(vectors):
+        if cls is Index and type(vectors) is not np.ndarray and is_dask(vectors):
             current_client()
             from nearkin.search.shards import ShardedIndex
 
@@ -78,7 +78,7 @@ class Index:
     def __init__(
         self, vectors: Any, metric: MetricName = "euclidean", threads: int | None = None, **parameters: Any
     ) -> None:
-        self._threads, self._asked_threads = usable(threads), threads
+        self._threads = self._asked_threads = checked_threads(threads)
         if callable(metric):  # It would gain nothing from threads, and may not expect them.
             self._threads = 1
         matrix = kept(as_matrix(vectors, "vectors"), self._threads)
@@ -231,7 +231,7 @@ class Index:
 
     def _asker(self, parts: list[tuple[int, Part]], queries: int, k: float) -> Asker:
         routes = [(first, part.route(queries, k)) for first, part in parts if part.count]
-        return Asker(routes, self._metric, is_sparse(parts[0][1].vectors), self._threads)
+        return Asker(routes, self._metric, is_sparse(parts[0][1].vectors), usable(self._threads))
 
 
 def _allowed(parts: list[Part], where: Any) -> list[tuple[int, Part]]:

@@ -35,9 +35,8 @@ def _counting(count: int) -> Array:
     return np.arange(count)
 
 
-def parts_of(matrix: Matrix, metric: Metric, threads: int) -> list[Part]:
-    step = max(1, min(MOST_ROWS, MOST_VALUES // matrix.shape[1]))
-    if matrix.shape[0] <= step or not is_mapped(matrix):
+def parts_of(matrix: Matrix, metric: Metric, threads: int | None) -> list[Part]:
+    if not is_mapped(matrix) or len(matrix) <= (step := max(1, min(MOST_ROWS, MOST_VALUES // matrix.shape[1]))):
         return [Part(matrix, metric, threads)]
     runs = (matrix[run] for run in slices(len(matrix), -(-len(matrix) // -(-len(matrix) // step))))
     return [MappedPart(rows, metric, threads) for rows in runs]

@@ -59,8 +59,13 @@ class Metric:
         return found
 
 
+_USUAL = {name: Metric(name, {}, code) for name, code in _TUNED.items() if name != "haversine"}
+
+
 def metric_for(name: MetricName, options: dict[str, Any], vectors: Matrix) -> Metric:
     """The metric that the caller means, with whatever it estimates from data estimated once, from `vectors`."""
+    if type(name) is str and name in _USUAL and not options:
+        return _USUAL[name]
     if callable(name):
         return Metric(name, options, None)
     if not isinstance(name, str):

@@ -1,8 +1,8 @@
 """One run of an index's rows, and the choice of route through it.
 
 Nothing is built until it pays: a part compares plainly until that has cost, or is about to cost, more than building
-would. Wide rows then get rough cells, neither planned nor sorted, until those in turn have cost enough.
-Costs are rough counts of processor cycles.
+would. Wide rows then get rough cells, neither planned nor sorted, until those in turn have cost enough. A small search
+makes its own, until keeping them would have paid. Costs are rough counts of processor cycles.
 """
 
 from collections.abc import Callable
@@ -10,38 +10,29 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.jit import is_compiled
-from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, Array
+from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, NO_SQUARES, Array, rows_of
 from nearkin.search.metrics import Metric
-from nearkin.search.plain import Block, General, Plain, plain_cost
+from nearkin.search.plain import General, Plain, plain_cost, room_to_compare
 from nearkin.search.points import Points, Route, points_of
 from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
-from nearkin.search.shortlist import Shortlist, room_for
+from nearkin.search.shortlist import Shortlist, room_for, shortlist_for
+from nearkin.search.simd import KINDS
 from nearkin.search.sphere import SPHERICAL
+from nearkin.search.thrift import thrift
 from nearkin.search.tile import sweep_cost
-from nearkin.search.tree import Tree, search_tree
+from nearkin.search.tree import Tree
 from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable
-from nearkin.threads import Once
+from nearkin.threads import Once, usable
 
-# Compiling a tuned route takes seconds, and even loading one takes longer than a small table's whole search. So a
-# process first spends this much on plain searches.
-_BEFORE_LOADING, _BEFORE_COMPILING = 1e7, 3e9
-_BEFORE_LOADING_FOR_ONE_JOB = 5e8  # What loading costs, where no later job will share it.
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
 _SMALL, _SMALL_FOR_TREE = 3e6, 40_000  # Searches that a second thread would hardly speed up.
 _MOST_POINTS = 2**21
+_FIRST_ROWS = np.arange(2**12)
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
 
 
 class Part:
-    _spent_by_all, _before_loading = 0.0, _BEFORE_LOADING
-
-    @staticmethod
-    def expect_one_job() -> None:
-        """Say that this process does one job and ends, as a command does."""
-        Part._before_loading = _BEFORE_LOADING_FOR_ONE_JOB
-
-    def __init__(self, vectors: Matrix, metric: Metric, threads: int, mask: Array | None = None) -> None:
+    def __init__(self, vectors: Matrix, metric: Metric, threads: int | None, mask: Array | None = None) -> None:
         self.vectors, self._metric, self._threads, self._mask = vectors, metric, threads, mask
         self._readable, self._points = Once(readable), Once(type(self)._make_points)
         self.count = int(vectors.shape[0] if mask is None else np.count_nonzero(mask))
@@ -64,14 +55,15 @@ class Part:
 
     @property
     def _rows(self) -> Array:
-        """To be read only, as parts of a map share theirs."""
-        return self._fresh_rows()
+        """To be read only, as parts share theirs."""
+        few = self._mask is None and self.count <= len(_FIRST_ROWS)
+        return _FIRST_ROWS[: self.count] if few else self._fresh_rows()
 
     def _fresh_rows(self) -> Array:
         return np.arange(self.count) if self._mask is None else np.flatnonzero(self._mask)
 
     def _make_points(self) -> Points:
-        return points_of(self._readable(self.vectors), self._metric, self._threads)
+        return points_of(self._readable(self.vectors), self._metric, usable(self._threads))
 
     def _plain_points(self) -> Points | None:
         """The points, unless they would take much room, which a tree would then have no use for."""
@@ -94,36 +86,45 @@ class Part:
         if queries.ndim != 2:
             return self.shortcut(queries[None], k) if queries.ndim == 1 else None
         count, width = queries.shape
-        if width != self._width or not 0 < k <= self._most_neighbors:
+        if width != self._width or not 0 < k <= self._most_neighbors or queries.dtype not in KINDS or not count:
             return None
-        search = self._by_tree if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE else self._whole(count, k)
-        if not search:
-            return None
-        if not (queries.dtype in _FLOATS and queries.flags.carray):
-            if queries.dtype.kind not in "fiu" or queries.itemsize > 8:
-                return None
-            queries = queries.astype(np.float64, "C")  # Each other kind of array would compile another copy.
         distances, rows = np.empty((count, k)), np.empty((count, k), _ROW)
-        return (distances, rows) if search(queries, distances, rows) else None
+        if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE:
+            ready = queries.dtype in _FLOATS and queries.flags.carray  # Each other kind would compile another copy.
+            found = self._by_tree(queries if ready else queries.astype(np.float64, "C"), distances, rows)
+        else:
+            found = self._whole(queries, distances, rows)
+        return (distances, rows) if found else None
 
-    def _whole(self, queries: int, k: int) -> Callable[..., bool] | None:
-        if (code := self._metric.code) is None or is_sparse(self.vectors):
-            return None
-        if isinstance(self.built, Tree):
-            self._small_searches += queries < 100
+    def _whole(self, queries: Array, distances: Array, rows: Array) -> bool:
+        (count, k), code, built = rows.shape, self._metric.code, self._tuned.result
+        if isinstance(built, Tree):
+            self._small_searches += count < 100
             if self._small_searches >= _BEFORE_SHORTCUT:
-                self._by_tree = partial(by_tree, *self.built.taken_apart)
-        cost = plain_cost(self.count, self._width, queries)
-        if self.built or code == HAVERSINE or cost + 100 * k * queries > _SMALL:
-            return None
-        if not (points := self._plain_points()) or self._pays(cost, queries):
-            return None
+                self._by_tree = partial(by_tree, *built.taken_apart)
+        if built or code is None or code == HAVERSINE or is_sparse(self.vectors) or not is_readable(self.vectors):
+            return False
+        plain = plain_cost(self.count, self._width, count)
+        if not self._is_narrow() and (threads := self._threads_for_fresh_cells(plain, count, k)):
+            from nearkin.search.fresh import by_fresh_cells
 
-        def search(queries: Array, *found: Array) -> bool:
-            block = Block.of(points, rows := self._rows, rows, len(queries))
-            return plainly(code, block, *points_of(dense(queries), self._metric), *found)
+            return by_fresh_cells(code, self.vectors, threads, queries, distances, rows)
+        if plain + 100 * k * count > _SMALL or self._pays(plain, count):
+            return False
+        block = *rows_of(self.vectors), self._points(self).squares if code == COSINE else NO_SQUARES, self._rows
+        asked = points_of(queries.astype(np.float64, "C"), self._metric)
+        return plainly(code, *block, *room_to_compare(self.count, self._width, count), *asked, distances, rows)
 
-        return search
+    def _threads_for_fresh_cells(self, plain: float, queries: int, k: int) -> int:
+        """Or 0, unless cells made for this search alone beat both the `plain` cost and cells that are kept."""
+        coding = self.count * (50 + 2.5 * self._width)
+        asking = queries * (300 + 5 * self._width + k * (80 + self._width / 4) + self.count * (0.5 + self._width / 80))
+        if thrift.one_job or coding + asking > plain or coding > _SMALL or asking > 8 * _SMALL:
+            return 0
+        if self._spent > self._building or not thrift.allows("fresh", "encode_and_scan", plain):
+            return 0
+        self._spent += coding
+        return usable(self._threads) if asking > _SMALL / 2 else 1
 
     def route(self, queries: int, k: float) -> Route:
         """The route for a search of this size, in which each query should find about `k` rows."""
@@ -154,12 +155,17 @@ class Part:
     def _pays(self, cost: float, queries: int) -> bool:
         """Whether to build, rather than spend `cost` on making do."""
         self._spent += cost
-        building = 4e6 + 250 * self.count if self._is_narrow() else 1.5e6 + self.count * (30 + 3 * self._width)
-        if self._spent < building + queries * (500 + 20 * self._width):
+        if self._spent < self._building + queries * (500 + 20 * self._width):
             return False
-        Part._spent_by_all += cost
-        spent = Part._spent_by_all
-        return spent > _BEFORE_COMPILING or (spent > Part._before_loading and self._is_compiled())
+        return (
+            thrift.allows("tree", "search_tree", cost)
+            if self._is_narrow()
+            else thrift.allows("scan", "scan_cells", cost)
+        )
+
+    @property
+    def _building(self) -> float:
+        return float(4e6 + 250 * self.count if self._is_narrow() else 1.5e6 + self.count * (30 + 3 * self._width))
 
     def _rough_will_do(self, queries: int) -> bool:
         self._swept += max(queries, 12) * self.count * (0.3 + sweep_cost(self._width, 1))  # Fewer read every code.
@@ -170,13 +176,6 @@ class Part:
 
     def _is_narrow(self) -> bool:
         return bool(self._width < LANED_FROM)
-
-    def _is_compiled(self) -> bool:
-        if self._is_narrow():
-            return is_compiled(search_tree)
-        from nearkin.search.scan import scan_cells
-
-        return is_compiled(scan_cells)
 
     def _build(self, queries: int, k: float) -> Route:
         """A route to suit so many queries; for none, a rough one."""
@@ -193,27 +192,28 @@ class Part:
 
     def _over(self, rows: Array, queries: int, k: float) -> Route:
         queries = queries and max(queries, 2000)  # Whoever has made an index will probably ask again.
+        threads = usable(self._threads)
         if (code := self._metric.code) is None:
             return General(self.vectors, rows, self._metric)
         if is_sparse(self.vectors):
             from nearkin.search.sparse import Sparse
 
-            return Sparse(self._points(self), rows, code, self._threads)
+            return Sparse(self._points(self), rows, code, threads)
         if self._is_narrow():
-            tree = Tree(self._readable(self.vectors), rows, code, self._threads)
+            tree = Tree(self._readable(self.vectors), rows, code, threads)
             if self._width <= 4 or _prunes_well(tree, self.vectors, rows, self._metric, queries):
                 return tree
             del tree
             rows.sort()
         from nearkin.search.cells import Cells
 
-        return Cells(self._points(self), rows, code, self._threads, queries, min(k, 100))
+        return Cells(self._points(self), rows, code, threads, queries, min(k, 100))
 
 
 def _prunes_well(tree: Tree, vectors: Array, rows: Array, metric: Metric, queries: int) -> bool:
     """Whether a few of the rows find their neighbours in few leaves. That depends more on the data than its width."""
     probes = dense(pick(vectors, rows[:: -(-len(rows) // 24)]))
-    leaves = tree.fill(points_of(probes, metric), Shortlist.empty(len(probes), room_for(11), 11, np.inf))
+    leaves = tree.fill(points_of(probes, metric), shortlist_for(len(probes), room_for(11), 11, np.inf))
     each = (2 if metric.code == COSINE else 1) + (0 if tree.has_leaves else 4)
     return bool(leaves / len(probes) * each < 100 + 2 * len(rows) / queries)
 

@@ -4,12 +4,22 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from nearkin.search.exact import COSINE, LANED_FROM, Array, Rows, distance_to, from_total, rows_of, total_limit
+from nearkin.search.exact import (
+    COSINE,
+    EUCLIDEAN,
+    LANED_FROM,
+    Array,
+    Rows,
+    distance_to,
+    from_total,
+    rows_of,
+    total_limit,
+)
 from nearkin.search.leaves import LEAF, lay_out, measure_leaf, unit_scale
 from nearkin.search.metrics import Metric
 from nearkin.search.points import Points, points_of
-from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, tighten
-from nearkin.search.simd import FLOAT64, at, entry, larger, lowest_bit, smaller
+from nearkin.search.shortlist import Shortlist, between, cutoff, first_bits, offer, offer_block, take_bit, tighten
+from nearkin.search.simd import FLOAT64, Pointer, at, bit_count, entry, inline, larger, scratch_ints, smaller
 from nearkin.search.vectors import Matrix, dense, pick, slices
 
 
@@ -32,12 +42,11 @@ class Block(NamedTuple):
     leaves: Array
     spare: Array  # For a query's totals, to the end of a word of 64, and then the query at unit length.
 
-    @classmethod
-    def of(cls, points: Points, places: Array, numbers: Array, queries: int) -> "Block":
-        count, width = len(places), points.matrix.shape[1]
-        in_place, by_column = _costs(width, queries)
-        leaves = np.empty((-(-count // LEAF) if by_column < in_place else 0, width, LEAF))
-        return cls(rows_of(points.matrix), points.squares, places, numbers, leaves, np.zeros(count + 64 + width))
+
+def room_to_compare(count: int, width: int, queries: int) -> tuple[Array, Array]:
+    """A block's leaves, if they pay, and its spare room."""
+    in_place, by_column = _costs(width, queries)
+    return np.empty((-(-count // LEAF) if by_column < in_place else 0, width, LEAF)), np.zeros(count + 64 + width)
 
 
 class Plain:
@@ -58,9 +67,18 @@ class Plain:
             numbers = self._rows[window]
             points = self._points or points_of(dense(pick(self._vectors, numbers)), self._metric)
             places = numbers if self._points else np.arange(len(numbers))
-            block = Block.of(points, places, numbers, count)
+            block = Block(
+                rows_of(points.matrix), points.squares, places, numbers, *room_to_compare(len(places), width, count)
+            )
             lay_out(block.rows, block.squares, places, block.leaves)
             compare(cast(int, self._metric.code), block, *queries, shortlist)
+
+
+@inline
+def _measure_leaves(norm: int, leaves: Array, point: Pointer, totals: Pointer) -> None:
+    count, width, _ = leaves.shape
+    for leaf in range(count):
+        measure_leaf(norm, at(leaves, leaf * LEAF * width), FLOAT64, width, point, at(totals, leaf * LEAF))
 
 
 @entry
@@ -71,25 +89,33 @@ def compare(metric: int, block: Block, queries: Array, query_squares: Array, sho
     """
     rows, squares, places, numbers, leaves, spare = block
     width, count, k = rows.width, len(places), shortlist.k
-    totals, scaled = at(spare, 0), at(spare, count + 64)
+    totals, scaled, masks = at(spare, 0), at(spare, count + 64), scratch_ints()
     summed_in_order = len(leaves) > 0 and width < LANED_FROM and metric != COSINE
     for query in range(len(queries)):
         square, scale = query_squares[query] if len(query_squares) else 0.0, unit_scale(query_squares, query)
         for column in range(width):
             scaled[column] = at(queries, query * width)[column] * scale
-        for leaf in range(len(leaves)):
-            measure_leaf(metric, at(leaves, leaf * LEAF * width), FLOAT64, width, scaled, at(totals, leaf * LEAF))
+        if metric == EUCLIDEAN:  # The commonest gets a loop with nothing to decide.
+            _measure_leaves(EUCLIDEAN, leaves, scaled, totals)
+        else:
+            _measure_leaves(metric, leaves, scaled, totals)
         # The likeliest rows go first, and their limit rules out the others, usually all of them.
         floor, limit = -np.inf, total_limit(metric, shortlist.limits[query], width)
         if len(leaves) and shortlist.limits[query] == np.inf:
             limit = smaller(cutoff(totals, FLOAT64, count, k) * 1.000001 + 1e-300, limit)
         while limit > floor:
             ceiling, furthest, offered = limit, 0.0, 0
-            for start in range(0, count, 64):
-                mask = between(at(totals, start), FLOAT64, floor, limit) & first_bits(count - start)
-                while mask:
-                    place = start + lowest_bit(mask)
-                    mask &= mask - 1
+            for start in range(0, count, 64 * 64):
+                words = chosen = 0
+                for word in range((count - start + 63) >> 6 if count - start < 64 * 64 else 64):
+                    first = start + 64 * word
+                    masks[word] = between(at(totals, first), floor, limit) & first_bits(count - first)
+                    chosen, words = chosen + bit_count(masks[word]), words | (masks[word] != 0) << word
+                for _ in range(chosen):
+                    place, words = take_bit(masks, words)
+                    place += start
+                    if totals[place] > limit:
+                        continue
                     if summed_in_order:
                         distance = from_total(metric, totals[place])
                     else:

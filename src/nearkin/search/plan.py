@@ -20,6 +20,7 @@ from nearkin.threads import in_threads, single_blas
 
 _MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
 _FLAGS_GAIN = 50  # Asked of the estimate, since boxes see only part of what flags do.
+_NONE = np.arange(0)
 _PROBED, _FITTED = 768, 1536
 _LARGEST = 4096  # Rows in a cell: a bit for each word of 64 must fit one word.
 _THINNED, _MANY_MORE = 32, 3000  # The probes are also compared with one row in so many, if that makes so many.
@@ -33,15 +34,25 @@ class Plan(NamedTuple):
     fill: float = FILL
 
 
+def rough_plan(matrix: Array, count: int, norm: int) -> Plan:
+    """The quickest to build, for so many of the rows. Cells that are never skipped are best large."""
+    width = matrix.shape[1]
+    size = min(1 << max(6, (count - 1).bit_length()), max(1024, largest_cell(width)))
+    code_bytes = _finest(matrix, count, norm) if width > 1024 else 1
+    return Plan(Columns(-(-width // LANES) * LANES, _NONE), size, code_bytes, fill=OVERLAPPING_FILL)
+
+
+def _finest(matrix: Array, count: int, norm: int) -> int:
+    """16-bit codes of a large array of small values would take more room than the array."""
+    return 2 if norm == EUCLIDEAN and (matrix.itemsize > 2 or count * matrix.shape[1] < 5e7) else 1
+
+
 def plan_for(points: Points, rows: Array, norm: int, queries: int, k: float, threads: int) -> Plan:
-    """The plan that should answer so many queries soonest. For none, it is the quickest to build."""
+    """The plan that should answer so many queries soonest. For none, it is the rough one."""
     count, width = len(rows), points.matrix.shape[1]
-    columns = Columns.of_width(width)
-    # 16-bit codes of a large array of small values would take more room than the array.
-    finest = 2 if norm == EUCLIDEAN and (points.matrix.itemsize > 2 or count * width < 5e7) else 1
-    if count <= 1024 or not queries:  # Cells that are never skipped are best large.
-        size = min(1 << max(6, (count - 1).bit_length()), max(1024, _size(2**16, width, 1)))
-        return Plan(columns._replace(leading=np.arange(0)), size, finest if width > 1024 else 1, fill=OVERLAPPING_FILL)
+    if count <= 1024 or not queries:
+        return rough_plan(points.matrix, count, norm)
+    columns, finest = Columns.of_width(width), _finest(points.matrix, count, norm)
     if width <= LEADING:
         return Plan(columns, _size(count, columns.width, 0.35))
     few = columns.of(points, rows[np.random.default_rng(0).integers(count, size=63)])
@@ -107,7 +118,7 @@ def _flagged(columns: Columns, points: Points, sampled: Array, probe: Probe, vis
 
 def largest_cell(width: int) -> int:
     """The most rows whose codes take only a few megabytes."""
-    return 1 << int(np.log2(min(max(256, 2**21 // width), _LARGEST)))
+    return 1 << min(max(256, 2**21 // width), _LARGEST).bit_length() >> 1
 
 
 def _size(count: int, width: int, visited: float) -> int:

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nearkin.search.boxes import Boxes, begin_walk, next_leaf
-from nearkin.search.codes import AIM_SIZE, PULL, Coding, score_limit, take_aim
+from nearkin.search.codes import AIM_SIZE, PULL, Coding, row_bytes_of, score_limit, take_aim
 from nearkin.search.exact import Array, Rows, byte_distance, distance_to, reach_of, total_within
-from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, tighten
+from nearkin.search.shortlist import Shortlist, allows, arrange, between, cutoff, first_bits, offer, take_bit, tighten
 from nearkin.search.simd import (
     INT32,
     LANES,
@@ -21,6 +21,7 @@ from nearkin.search.simd import (
     prefetch,
     scratch_floats,
     scratch_ints,
+    shared,
 )
 from nearkin.search.sweep import sweep
 from nearkin.search.tile import FEW_QUERIES, QUERIES
@@ -28,7 +29,7 @@ from nearkin.search.tile import FEW_QUERIES, QUERIES
 QUERY_BITS = 12  # A visit is a cell's number above a query's, so visits sort by cell.
 QUERY_MASK = (1 << QUERY_BITS) - 1
 _AHEAD = 4  # Rows that are being fetched while one is measured.
-MOST_TILES = 20  # Their seats fit a kernel's scratch.
+_MOST_TILES = 20  # Their seats fit a kernel's scratch.
 
 
 class Coded(NamedTuple):
@@ -37,15 +38,31 @@ class Coded(NamedTuple):
     coding: Coding
     rows: Array
     size: int  # Rows in a cell.
-    block: int  # Rows whose codes stay in the cache, while several tiles sweep them.
-    seats: int  # In all those tiles.
     frames: Array
     alike: bool  # Whether all cells have one frame, so that a query need take aim only once.
     codes: Array
     biases: Array  # As bytes, since their width is the tile's.
-    bias_bytes: int  # For each row.
     sweep: int
     sweep_few: int
+
+
+@shared
+def room_for_codes(coding: Coding, rows: int) -> tuple[Array, Array]:
+    """A row of codes and one of biases for each of so many rows, though `encode` lays them out by panel."""
+    return _aligned(rows, row_bytes_of(coding)), _aligned(rows, coding.segments * coding.lane_bytes)
+
+
+@shared
+def _aligned(rows: int, row_bytes: int) -> Array:
+    """Bytes that begin on a cache line, so that no vector load straddles two."""
+    raw = np.empty(rows * row_bytes + 64, np.uint8)
+    return raw[64 - np.int64(raw.ctypes.data & 63) :][: rows * row_bytes].reshape(rows, row_bytes)
+
+
+@shared
+def seats_for(coded: Coded) -> int:
+    """In all the tiles that sweep one block in turn."""
+    return QUERIES * min(-(-min(coded.size, len(coded.rows)) // coded.coding.block), _MOST_TILES)
 
 
 class Asked(NamedTuple):
@@ -70,16 +87,17 @@ class Scratch(NamedTuple):
     listed_scores: Array
     listed_rows: Array
 
-    @classmethod
-    def of(cls, coded: Coded, queries: int) -> "Scratch":
-        size, row_bytes = coded.size, coded.coding.columns * coded.coding.code_bytes
-        seats = min(coded.seats, -(-queries // QUERIES) * QUERIES)
-        places, listed = queries if coded.alike else seats, (QUERIES, size + LANES)
-        codes, terms = np.zeros((places, row_bytes), np.uint8), np.zeros((places, coded.coding.segments), np.int64)
-        aims, words = np.zeros((places, AIM_SIZE)), np.empty((QUERIES, 4 * row_bytes), np.uint8)
-        scores, masks = np.zeros((seats, size), np.int32), np.zeros((seats, size // 64), np.int64)
-        chosen = masks[0].copy()
-        return cls(codes, terms, aims, scores, masks, chosen, words, np.empty(listed), np.empty(listed, np.int64))
+
+@shared
+def scratch_for(coded: Coded, queries: int) -> Scratch:
+    size, row_bytes = coded.size, row_bytes_of(coded.coding)
+    seats = min(seats_for(coded), -(-queries // QUERIES) * QUERIES)
+    places, listed = queries if coded.alike else seats, (QUERIES, size + LANES)
+    codes, terms = np.zeros((places, row_bytes), np.uint8), np.zeros((places, coded.coding.segments), np.int64)
+    aims, words = np.zeros((places, AIM_SIZE)), np.empty((QUERIES, 4 * row_bytes), np.uint8)
+    scores, masks = np.zeros((seats, size), np.int32), np.zeros((seats, size // 64), np.int64)
+    chosen = np.zeros((1, size // 64), np.int64)
+    return Scratch(codes, terms, aims, scores, masks, chosen, words, np.empty(listed), np.empty(listed, np.int64))
 
 
 @inline
@@ -130,7 +148,7 @@ def _choose(scratch: Scratch, seat: int, words: int, count: int, floor: float, c
         words &= words - 1
         mask = masks[word] & first_bits(count - 64 * word)
         if (floor > -np.inf or ceiling < np.inf) and mask:
-            mask &= between(at(scores, 64 * word), INT32, floor, ceiling)
+            mask &= between(at(scores, 64 * word), floor, ceiling)
         at(scratch.chosen, word)[0] = mask
         chosen, filled = chosen + bit_count(mask), filled | (mask != 0) << word
     return chosen, filled
@@ -150,9 +168,7 @@ def _list_chosen(
     size, masks = scratch.scores.shape[1], at(scratch.chosen, 0)
     scores, (listed_scores, listed_rows) = at(scratch.scores, seat * size), _listed(scratch, seat)
     for count in range(chosen):
-        word = lowest_bit(words)
-        place, mask = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
-        masks[word], words = mask, words & words - (mask == 0)
+        place, words = take_bit(masks, words)
         listed_scores[count], listed_rows[count] = scores[place], rows[place]
         prefetch(squares, rows[place] if len(squares) else 0)
         if count < _AHEAD:
@@ -173,13 +189,13 @@ def _sweep_cell(
     coding, row_bytes, size = coded.coding, scratch.codes.shape[1], coded.size
     for seat in range(seated, seated + QUERIES - 1):
         limits[seat] = places[seat] = 0
-    for start in range(0, count, coded.block):
+    for start in range(0, count, coding.block):
         for seat in range(0, seated, QUERIES):
             words = sweep(
                 coded.sweep if seated - seat > FEW_QUERIES else coded.sweep_few,
                 at(coded.codes, (cell * size + start) * row_bytes),
-                at(coded.biases, (cell * size + start) * coded.bias_bytes),
-                coded.block if start + coded.block < count else count - start,
+                at(coded.biases, (cell * size + start) * coded.biases.shape[1]),
+                coding.block if start + coding.block < count else count - start,
                 row_bytes,
                 coding.segment * coding.code_bytes,
                 coding.shift,
@@ -207,14 +223,16 @@ def scan_cells(
     blunt: int,
     put_off: Array,
     shortlist: Shortlist,
-) -> None:
+) -> int:
     """Seat some of a cell's visitors in tiles, sweep the cell, and measure the rows that pass.
 
-    A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`.
+    A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`. Gives the number that
+    passed in the others.
     """
     coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
     seats, places, limits = scratch_ints(), scratch_ints(), scratch_ints()
     found, counts, cutoffs = scratch_ints(), scratch_ints(), scratch_floats()
+    passed = 0
     while visit < len(visits):
         cell, seated = visits[visit] >> QUERY_BITS, 0
         frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
@@ -257,6 +275,7 @@ def scan_cells(
                         cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
                         counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
                     _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
+                    passed += counts[seat]
                 for seat in range(first, last):
                     visitor = visits[seats[seat]] & QUERY_MASK, coding, frame, at(scratch.aims, places[seat] * AIM_SIZE)
                     listed = _listed(scratch, seat), counts[seat], limits[seat]
@@ -265,6 +284,7 @@ def scan_cells(
                 for seat in range(first, first + QUERIES):
                     at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
                 words &= words - 1
+    return passed
 
 
 @inline

@@ -1,10 +1,8 @@
 """Small searches, whole, in one compiled call. Otherwise the calls around the work would cost more than the work.
 
 Each fills in distances and rows, unless a query is not fit to ask, which the usual way then explains. The queries go
-one at a time, each with a shortlist on the stack.
+a few at a time, with a shortlist on the stack. The arguments are plain arrays and numbers, the quickest to pass.
 """
-
-from typing import Any
 
 import numpy as np
 from numba import types
@@ -26,7 +24,7 @@ _floats, _ints, _flags = (stack_array(dtype, _ROOM) for dtype in (types.float64,
 
 
 @inline
-def _are_fit(queries: Array) -> bool:
+def are_fit(queries: Array) -> bool:
     fit, largest = True, LARGEST / root(float(queries.shape[1]))
     for place in range(queries.size):
         fit &= magnitude(np.float64(at(queries, 0)[place])) <= largest
@@ -34,20 +32,41 @@ def _are_fit(queries: Array) -> bool:
 
 
 @inline
-def _emptied(shortlist: Shortlist, query: int, starts: Array) -> Any:
-    shortlist.counts[0], shortlist.limits[0], starts[0] = 0, np.inf, query * shortlist.k
-    return shortlist
+def begin_anew(shortlist: Shortlist, starts: Array, first: int) -> None:
+    """Make a shortlist ready for the queries from the `first` on, and fill in where their answers start."""
+    for place in range(len(starts)):
+        shortlist.counts[place], shortlist.limits[place], starts[place] = 0, np.inf, (first + place) * shortlist.k
 
 
 @entry
-def plainly(metric: int, block: Block, queries: Array, squares: Array, distances: Array, found: Array) -> bool:
-    k, starts = found.shape[1], _ints(1)
-    shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
-    if not _are_fit(queries):
+def plainly(
+    metric: int,
+    data: Array,
+    kind: int,
+    width: int,
+    row_bytes: int,
+    squares: Array,
+    places: Array,
+    leaves: Array,
+    spare: Array,
+    queries: Array,
+    query_squares: Array,
+    distances: Array,
+    found: Array,
+) -> bool:
+    k, most = found.shape[1], _ROOM // room_for(found.shape[1])
+    shortlist = Shortlist(
+        _floats(most, room_for(k)), _ints(most, room_for(k)), _ints(most), _floats(most), k, 0, _flags(0)
+    )
+    if not are_fit(queries):
         return False
-    lay_out(block.rows, block.squares, block.places, block.leaves)
-    for query in range(len(queries)):
-        compare(metric, block, queries[query : query + 1], squares[query:], _emptied(shortlist, query, starts))
+    block = Block(Rows(data, kind, width, row_bytes), squares, places, places, leaves, spare)
+    lay_out(block.rows, squares, places, leaves)
+    for first in range(0, len(queries), most):
+        some = queries[first : first + most]
+        starts = _ints(len(some))
+        begin_anew(shortlist, starts, first)
+        compare(metric, block, some, query_squares[first:], shortlist)
         settle(shortlist, starts[:0], starts, distances, found)
     return True
 
@@ -71,7 +90,7 @@ def by_tree(
     columns_asked = queries.shape[1]
     k, starts, home, point = found.shape[1], _ints(1), _ints(1), _floats(1, corners.shape[1])
     shortlist = Shortlist(_floats(1, room_for(k)), _ints(1, room_for(k)), _ints(1), _floats(1), k, 0, _flags(0))
-    if not _are_fit(queries):
+    if not are_fit(queries):
         return False
     boxes, source, room = Boxes(corners, firsts), Rows(data, kind, width, row_bytes), int(width != LEAF)
     recent, direction = Recent(_floats(room, point.shape[1], LEAF), _ints(room)), _floats(1, columns_asked)
@@ -86,6 +105,7 @@ def by_tree(
         elif metric == COSINE:
             direction_of(at(point, 0), columns_asked, at(direction, 0))
         descend(columns, thresholds, direction if metric == COSINE else point, home)
-        search_tree(metric, boxes, source, recent, rows, point, home, _emptied(shortlist, query, starts))
+        begin_anew(shortlist, starts, query)
+        search_tree(metric, boxes, source, recent, rows, point, home, shortlist)
         settle(shortlist, starts[:0], starts, distances, found)
     return True

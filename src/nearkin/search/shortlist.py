@@ -7,7 +7,6 @@ now and then are cut back to the best k, which lowers the limit. That is much ch
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 
 from nearkin.search.exact import Array
 from nearkin.search.simd import (
@@ -16,26 +15,27 @@ from nearkin.search.simd import (
     Lanes,
     Pointer,
     at,
-    at_most,
     entry,
     inline,
     inner,
     larger,
     largest_of,
     load,
+    lowest_bit,
     prefetch,
     read,
     scratch_floats,
     scratch_ints,
+    shared,
     smaller,
     splat,
     store,
     tally,
+    word_at_most,
 )
 
 EVERY = 2**60  # The k of a radius search.
 _RANKED = 40  # Up to this many, comparing all with all beats partitioning.
-_ALL = np.empty(0, bool)
 _INFINITE_TAIL = np.repeat([-np.inf, np.inf], LANES)
 
 
@@ -48,20 +48,13 @@ class Shortlist(NamedTuple):
     first: int  # Added to the rows offered: where the part being searched begins.
     allowed: Array  # Which of the part's rows may be listed; or empty, if all may.
 
-    @classmethod
-    def empty(cls, queries: int, room: int, k: int, radius: float) -> "Shortlist":
-        """With `room` for no more than k rows, the surplus is only counted: ask again with more."""
-        limits = np.empty(queries)
-        limits.fill(radius)
-        return cls(
-            np.empty((queries, room)),
-            np.empty((queries, room), np.int64),
-            np.zeros(queries, np.int64),
-            limits,
-            k,
-            0,
-            _ALL,
-        )
+
+@shared
+def shortlist_for(queries: int, room: int, k: int, radius: float) -> Shortlist:
+    """With `room` for no more than k rows, the surplus is only counted: ask again with more."""
+    distances, rows, limits = np.empty((queries, room)), np.empty((queries, room), np.int64), np.empty(queries)
+    limits.fill(radius)
+    return Shortlist(distances, rows, np.zeros(queries, np.int64), limits, k, 0, np.empty(0, np.bool_))
 
 
 @inline
@@ -165,19 +158,22 @@ def cutoff(values: Pointer, kind: int, count: int, k: int) -> Any:
 
 
 @inline
-def between(values: Pointer, kind: int, floor: float, ceiling: float) -> int:
+def between(values: Pointer, floor: float, ceiling: float) -> Any:
     """One bit for each of 64 values that is above `floor` and at most `ceiling`."""
-    mask = 0
-    for start in range(0, 64, LANES):
-        mask |= at_most(read(values, kind, start), ceiling) << start
-    for start in range(0, 64 if floor > -np.inf else 0, LANES):
-        mask &= ~(at_most(read(values, kind, start), floor) << start)
-    return mask
+    return word_at_most(values, ceiling) & ~(word_at_most(values, floor) if floor > -np.inf else 0)
 
 
 @inline
 def first_bits(count: int) -> int:
     return -1 if count >= 64 else (1 << count) - 1
+
+
+@inline
+def take_bit(masks: Pointer, words: int) -> tuple[int, int]:
+    """Clear the first bit of some masks, without a branch. Gives its place, and the `words` that still have bits."""
+    word = lowest_bit(words)
+    place, masks[word] = 64 * word + lowest_bit(masks[word]), masks[word] & masks[word] - 1
+    return place, words & words - (masks[word] == 0)
 
 
 @inline
@@ -219,11 +215,9 @@ def offer(shortlist: Shortlist, query: int, distance: float, row: int) -> None:
     count[0] += (distance <= at(shortlist.limits, query)[0]) & allows(shortlist, row)
 
 
+@shared
 def room_for(k: int) -> int:
     return 2 * k + 32 + LANES
-
-
-register_jitable(room_for)
 
 
 @entry

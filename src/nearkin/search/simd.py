@@ -6,14 +6,14 @@ results are the same everywhere. Where lanes are expected, a number stands for e
 
 import operator
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.registry import cpu_target
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from nearkin.jit import kernel
 
@@ -22,15 +22,23 @@ NO_COUNT = 2.0**52  # From here, float64 counts in ones, and its low bits are th
 Pointer: TypeAlias = Any
 Lanes: TypeAlias = Any
 
-# Search kernels allocate nothing, so they can do without reference counts. Only an `entry` is called from Python.
+# Most search kernels allocate nothing, so they can do without reference counts. Only an `entry` is called from Python.
 entry = kernel(_nrt=False)
 inner = kernel(_nrt=False, no_cpython_wrapper=True)
 inline = kernel(_nrt=False, no_cpython_wrapper=True, inline=True)
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# What `read` can read. A dtype's place here is its `kind`, a run-time value, so one compiled copy serves them all.
-KINDS = tuple(map(np.dtype, ("f8", "f4", "u1", "i1", "f2", "i2", "u2", "i4", "i8")))
 
-FLOAT64, FLOAT32, UINT8, INT8, INT32 = (KINDS.index(np.dtype(name)) for name in ("f8", "f4", "u1", "i1", "i4"))
+def shared(function: _Function) -> _Function:
+    """For a function that Python runs as it is, and that a kernel can call too."""
+    register_jitable(no_cpython_wrapper=True, no_cfunc_wrapper=True)(function)
+    return function
+
+
+# What `read` can read. A dtype's `kind` is a run-time value, so one compiled copy serves them all.
+KINDS = {np.dtype(name): kind for kind, name in enumerate(("f8", "f4", "u1", "i1", "f2", "i2", "u2", "i4", "i8"))}
+
+FLOAT64, FLOAT32, UINT8, INT8, INT32 = (KINDS[np.dtype(name)] for name in ("f8", "f4", "u1", "i1", "i4"))
 
 I8, I32, I64, F64 = ir.IntType(8), ir.IntType(32), ir.IntType(64), ir.DoubleType()
 _VECTOR = ir.VectorType(F64, LANES)
@@ -168,9 +176,16 @@ def as_words(pointer: Any) -> Any:
     return types.CPointer(types.int16), lambda builder, data: builder.bitcast(data, ir.IntType(16).as_pointer())
 
 
+def _on_stack(builder: Any, element: Any, count: int) -> Any:
+    """It begins on a cache line, so that no vector straddles two."""
+    room = cgutils.alloca_once(builder, element, count)
+    room.align = 64
+    return room
+
+
 def _scratch(dtype: Any, element: Any) -> Any:
     """Room for 128 elements on the stack of the calling kernel."""
-    return operation(lambda: (types.CPointer(dtype), lambda builder: cgutils.alloca_once(builder, element, 128)))
+    return operation(lambda: (types.CPointer(dtype), lambda builder: _on_stack(builder, element, 128)))
 
 
 scratch_floats, scratch_ints = _scratch(types.float64, F64), _scratch(types.int64, I64)
@@ -186,7 +201,7 @@ def stack_array(dtype: Any, room: int) -> Any:
             array, element = target.make_array(kind)(target, builder), target.get_data_type(dtype)
             size = I64(target.get_abi_sizeof(element))
             strides = [*(builder.mul(length, size) for length in shape[1:]), size]
-            data = cgutils.alloca_once(builder, element, room)
+            data = _on_stack(builder, element, room)
             target.populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
             return array._getvalue()
 
@@ -217,11 +232,32 @@ def store(array: Any, offset: Any, lanes: Any) -> Any:
 
 
 @operation
+def copy_bytes(target: Any, source: Any, count: Any) -> Any:
+    """With a constant count, this is one load and one store."""
+    return types.none, lambda builder, target, source, count: cgutils.raw_memcpy(builder, target, source, count, 1)
+
+
+@operation
 def at_most(lanes: Any, limit: Any) -> Any:
     """One bit for each lane that is at most `limit`."""
 
     def build(builder: Any, lanes: Any, limit: Any) -> Any:
         return builder.zext(builder.bitcast(builder.fcmp_ordered("<=", lanes, _spread(builder, limit)), I8), I64)
+
+    return types.int64, build
+
+
+@operation
+def word_at_most(values: Any, limit: Any) -> Any:
+    """One bit for each of 64 values, float64 or int32, that is at most `limit`. For int32, that must be a whole number
+    or infinity."""
+
+    def build(builder: Any, data: Any, limit: Any) -> Any:
+        floats = values.dtype == types.float64
+        some = builder.load(address(builder, data, I64(0), ir.VectorType(F64 if floats else I32, 64)), align=4)
+        limit = limit if floats else call(builder, "llvm.fptosi.sat.i32.f64", I32, limit)
+        compare = builder.fcmp_ordered if floats else builder.icmp_signed
+        return builder.bitcast(compare("<=", some, repeat(builder, limit, 64)), I64)
 
     return types.int64, build
 
@@ -238,28 +274,25 @@ def tally(counts: Any, value: Any, lanes: Any) -> Any:
     return _lanes, build
 
 
-@operation
-def squared_byte_gaps(values: Any, flip: Any, others: Any, runs: Any, later: Any) -> Any:
-    """The sum of squared gaps between runs of 16 bytes, with the bits of `flip` inverted, and as many int16.
-
-    As many bytes at `later` are fetched meanwhile.
-    """
+def squared_byte_gaps(size: int) -> Any:
+    """An operation for the sum of squared gaps between runs of `size` bytes, with the bits of `flip` inverted, and as
+    many int16. As many bytes at `later` are fetched meanwhile."""
 
     def build(builder: Any, values: Any, flip: Any, others: Any, runs: Any, later: Any) -> Any:
-        small, words, sums = ir.VectorType(I8, 16), ir.VectorType(ir.IntType(16), 16), ir.VectorType(I32, 8)
-        flips, totals = repeat(builder, builder.trunc(flip, I8), 16), cgutils.alloca_once_value(builder, sums(None))
+        small, words, sums = ir.VectorType(I8, size), ir.VectorType(ir.IntType(16), size), ir.VectorType(I32, size // 2)
+        flips, totals = repeat(builder, builder.trunc(flip, I8), size), cgutils.alloca_once_value(builder, sums(None))
         with cgutils.for_range(builder, runs) as run:
-            start = builder.mul(run.index, I64(16))
+            start = builder.mul(run.index, I64(size))
             _prefetch(builder, later, start)
             some = builder.xor(builder.load(address(builder, values, start, small), align=1), flips)
             gaps = builder.sub(builder.zext(some, words), builder.load(address(builder, others, start, words), align=1))
-            gaps = builder.sext(gaps, ir.VectorType(I32, 16))
+            gaps = builder.sext(gaps, ir.VectorType(I32, size))
             squares = builder.mul(gaps, gaps)  # Added in pairs, these make one instruction.
-            pairs = builder.add(*(shuffle(builder, squares, range(first, 16, 2)) for first in (0, 1)))
+            pairs = builder.add(*(shuffle(builder, squares, range(first, size, 2)) for first in (0, 1)))
             builder.store(builder.add(builder.load(totals), pairs), totals)
-        return builder.zext(call(builder, "llvm.vector.reduce.add.v8i32", I32, builder.load(totals)), I64)
+        return builder.zext(call(builder, f"llvm.vector.reduce.add.v{size // 2}i32", I32, builder.load(totals)), I64)
 
-    return types.int64, build
+    return operation(lambda values, flip, others, runs, later: (types.int64, build))
 
 
 def _prefetch(builder: Any, data: Any, offset: Any) -> None:

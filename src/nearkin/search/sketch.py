@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from nearkin.search.exact import Array, Rows, rows_of
+from nearkin.search.exact import NO_SQUARES, Array, Rows, rows_of
+from nearkin.search.leaves import unit_scale
 from nearkin.search.points import Points
 from nearkin.search.simd import (
     FLOAT32,
@@ -43,15 +44,15 @@ class Sketched(NamedTuple):
 
 
 class Source(NamedTuple):
-    """Some rows of a matrix, each to be multiplied by its scale, if there are scales."""
+    """Some rows of a matrix, to be taken at unit length if there are squared lengths."""
 
     matrix: Rows
+    squares: Array
     rows: Array
-    scales: Array
 
     @classmethod
     def of(cls, points: Points, rows: Array) -> "Source":
-        return cls(rows_of(points.matrix), rows, points.scales(rows))
+        return cls(rows_of(points.matrix), points.squares, rows)
 
 
 class Flags(NamedTuple):
@@ -122,7 +123,7 @@ class Components(NamedTuple):
 
     def source(self, points: Points, rows: Array) -> Source:
         sketches = gathered(points, rows, self.centre, self.gain, np.float32) @ self.basis
-        return Source(rows_of(sketches), np.arange(len(rows)), np.empty(0))
+        return Source(rows_of(sketches), NO_SQUARES, np.arange(len(rows)))
 
     def lead(self, points: Points, rows: Array) -> Array:
         return np.asarray(gathered(points, rows, self.centre, self.gain, np.float32) @ self.leading)
@@ -144,12 +145,12 @@ Sketch = Columns | Components
 def gathered(points: Points, rows: Array, centre: Array, gain: float, dtype: type) -> Array:
     """Some rows, at unit length under cosine, less the centre and times the gain."""
     out: Array = np.empty((len(rows), len(centre)), dtype)
-    _gather(Source.of(points, rows), centre, gain, _CLIP if dtype is np.float32 else np.inf, out)
+    gather(Source.of(points, rows), centre, gain, _CLIP if dtype is np.float32 else np.inf, out)
     return out
 
 
 @entry
-def _gather(source: Source, centre: Array, gain: float, clip: float, out: Array) -> None:
+def gather(source: Source, centre: Array, gain: float, clip: float, out: Array) -> None:
     for place in range(len(out)):
         gather_row(source, place, centre, gain, clip, at(out, place * len(centre)))
 
@@ -166,11 +167,12 @@ def _move(row: Pointer, kind: int, size: int, count: int, later: Pointer, change
 
 @inline
 def gather_row(source: Source, place: int, centre: Array, gain: float, clip: float, target: Pointer) -> None:
-    matrix, rows, scales = source
+    matrix, squares, rows = source
     row, whole = at(matrix.data, rows[place] * matrix.row_bytes), matrix.width & -LANES
-    later = at(matrix.data, rows[place + 4 if place + 4 < len(rows) else place] * matrix.row_bytes)
+    ahead = rows[place + 4 if place + 4 < len(rows) else place]
+    later, scale = at(matrix.data, ahead * matrix.row_bytes), unit_scale(squares, rows[place])
     prefetch(later, matrix.row_bytes - 1)
-    scale = scales[place] if len(scales) else 1.0
+    prefetch(squares, ahead if len(squares) else 0)
     change = scale, centre, gain, clip
     if matrix.kind == FLOAT32:  # The commonest kinds get loops with nothing to decide.
         _move(row, FLOAT32, 4, whole, later, change, target)

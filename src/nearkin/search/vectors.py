@@ -11,11 +11,11 @@ from nearkin.search.exact import Array
 from nearkin.search.simd import KINDS
 from nearkin.spill import is_mapped as is_mapped
 from nearkin.spill import on_disk
-from nearkin.threads import in_threads
+from nearkin.threads import in_threads, usable
 
 Matrix = Any
 LARGEST = 4e153  # Beyond this, over the root of the width, a sum of squared gaps could overflow.
-_SPARE_BYTES = 150e6
+_SPARE_BYTES, _FEW_VALUES = 150e6, 2**19
 
 
 def is_sparse(values: object) -> bool:
@@ -31,6 +31,11 @@ def is_readable(matrix: Array) -> bool:
     return matrix.flags.c_contiguous and matrix.dtype in KINDS
 
 
+def _readable_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    native = dtype if dtype.isnative else dtype.newbyteorder("=")
+    return native if native in KINDS else np.dtype(np.float64)
+
+
 def can_spare(size: float, matrix: Array) -> bool:
     """Whether a route may take so many bytes: half as many as the rows do, and some more."""
     return bool(size < matrix.nbytes / 2 + _SPARE_BYTES or is_mapped(matrix))
@@ -40,8 +45,7 @@ def readable(matrix: Matrix) -> Matrix:
     """The matrix itself; or, for a map that kernels cannot read, a copy in a temporary file."""
     if is_sparse(matrix) or is_readable(matrix):
         return matrix
-    dtype = matrix.dtype.newbyteorder("=")
-    copy = on_disk(matrix.shape, dtype if dtype in KINDS else np.float64)
+    copy = on_disk(matrix.shape, _readable_dtype(matrix.dtype))
     for window in windows(matrix):
         copy[window] = matrix[window]
     return copy
@@ -79,8 +83,7 @@ def stacked(matrices: list[Matrix]) -> Matrix:
         return matrices[0]
     if is_sparse(matrices[0]):
         return sys.modules["scipy.sparse"].vstack(matrices, format="csr")
-    dtype = np.result_type(*matrices)
-    return np.concatenate(matrices, dtype=dtype if dtype in KINDS else np.float64)
+    return np.concatenate(matrices, dtype=_readable_dtype(np.result_type(*matrices)))
 
 
 def slices(count: int, step: int) -> list[slice]:
@@ -94,7 +97,7 @@ def windows(matrix: Matrix, values: int = 2**18) -> list[slice]:
 
 def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
     """`values` as a 2-D matrix of real numbers, copied only if it must be. Its values are not yet checked."""
-    if (type(values) is np.ndarray and values.dtype != object) or is_sparse(values):
+    if (type(values) is np.ndarray and values.dtype.kind != "O") or is_sparse(values):
         matrix = values
     elif "numpy.ma" in sys.modules and np.ma.isMaskedArray(values):
         matrix = np.ma.filled(values.astype(np.float64), np.nan)
@@ -118,7 +121,7 @@ def as_matrix(values: Any, what: str, *, one_allowed: bool = False) -> Matrix:
         )
     if is_sparse(matrix):
         return sparse(matrix)
-    return matrix.view(np.uint8) if matrix.dtype == bool else matrix
+    return matrix.view(np.uint8) if matrix.dtype.kind == "b" else matrix
 
 
 def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
@@ -127,7 +130,11 @@ def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
     if values.dtype.kind != "f" or not values.size:
         return
     bound = LARGEST / math.sqrt(matrix.shape[1])
-    if -bound <= float(values.min()) and float(values.max()) <= bound:
+    if values.size <= _FEW_VALUES:  # These start sooner, but may copy.
+        low, high = values.item(values.argmin()), values.item(values.argmax())
+    else:
+        low, high = values.min(), values.max()
+    if -bound <= float(low) and float(high) <= bound:
         return
     place = np.argmin(np.abs(values) <= np.float64(bound))
     if is_sparse(matrix):
@@ -139,14 +146,13 @@ def check_values(matrix: Matrix, what: str, first: int = 0) -> None:
     raise NearkinError(f"Row {first + row}, column {column} of the {what} is {value}. {advice}")
 
 
-def kept(matrix: Matrix, threads: int) -> Matrix:
+def kept(matrix: Matrix, threads: int | None) -> Matrix:
     """A checked matrix that the caller cannot change: a copy, unless it is a memory map."""
     if is_sparse(matrix):
         check_values(matrix, "vectors")
         return matrix
-    mapped, dtype = is_mapped(matrix), matrix.dtype.newbyteorder("=")
-    dtype = dtype if dtype in KINDS else np.dtype(np.float64)
-    if matrix.size <= 2**19:
+    mapped, dtype = is_mapped(matrix), _readable_dtype(matrix.dtype)
+    if matrix.size <= _FEW_VALUES:
         check_values(own := matrix if mapped else matrix.astype(dtype, "C"), "vectors")
         return own
     own = matrix if mapped else np.empty(matrix.shape, dtype)
@@ -156,5 +162,5 @@ def kept(matrix: Matrix, threads: int) -> Matrix:
             own[window] = matrix[window]
         check_values(own[window], "vectors", window.start)
 
-    in_threads(keep, windows(matrix), threads)
+    in_threads(keep, windows(matrix), usable(threads))
     return own

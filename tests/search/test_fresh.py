@@ -1,0 +1,83 @@
+"""Small searches of wide rows, which make their own cells."""
+
+import numpy as np
+import pytest
+
+from nearkin import Index, NearkinError
+from nearkin.search import fresh
+from nearkin.search.thrift import thrift
+
+
+@pytest.fixture
+def outcomes(monkeypatch):
+    """Whether each search that was tried with fresh cells was answered by them."""
+    seen, search = [], fresh.by_fresh_cells
+    monkeypatch.setattr(thrift, "spent", 1e12)
+    monkeypatch.setattr(thrift, "one_job", False)
+    monkeypatch.setattr(fresh, "by_fresh_cells", lambda *given: seen.append(search(*given)) or seen[-1])
+    return seen
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "sqeuclidean"])
+def test_every_shape_of_data(metric, outcomes, oracle):
+    for seed, shape in enumerate(oracle.shapes):
+        values, last = oracle.make(shape, 600, (40, 53, 131)[seed % 3], seed)
+        rows, queries = values[:501], np.vstack([last, values[501:]])
+        found = Index(rows, metric).search(queries, (1, 10, 33)[seed % 4 % 3])
+        oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
+    assert len(outcomes) == len(oracle.shapes) < 2 * sum(outcomes)
+
+
+@pytest.mark.parametrize("kept", ["u1", "i1", "f2", "f4", "i8"])
+def test_every_kind_of_rows_and_queries(kept, outcomes, oracle):
+    values = np.random.default_rng(0).integers(0, 120, (380, 147)) - 60 * (kept != "u1")
+    rows, queries = values[:300].astype(kept), values[300:]
+    frozen = queries + 0.5
+    frozen.flags.writeable = False
+    for asked in (queries.astype(kept), queries.astype("f4"), frozen, np.asfortranarray(queries), queries[::-1]):
+        oracle.assert_nearest(Index(rows).search(asked, 5), oracle.distances(asked, rows, "euclidean"))
+    assert outcomes == [True] * 5
+
+
+@pytest.mark.parametrize(("count", "width", "asked"), [(9000, 20, 40), (200, 1100, 50), (300, 32, 2500), (40, 900, 99)])
+def test_several_cells_finer_codes_and_threads(count, width, asked, outcomes, oracle):
+    values = oracle.make("normal", count + asked, width)[0]
+    rows, queries = values[:count], values[count:]
+    oracle.assert_nearest(Index(rows).search(queries, 2), oracle.distances(queries, rows, "euclidean"))
+    assert outcomes == [True]
+
+
+def test_a_blunt_filter_is_given_up(outcomes, oracle):
+    rows, queries = np.split(np.ones((700, 64)), [500])
+    oracle.assert_nearest(Index(rows).search(queries, 3), oracle.distances(queries, rows, "euclidean"))
+    assert outcomes == [False]
+
+
+@pytest.mark.parametrize(("wrong", "message"), [(np.nan, "is nan"), (-np.inf, "is -inf"), (1e200, "too large")])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_an_unfit_query_is_explained(metric, wrong, message, outcomes, oracle):
+    rows = oracle.make("normal", 500, 70)[0]
+    queries = rows.copy()
+    queries[497, 69] = wrong
+    with pytest.raises(NearkinError, match=f"Row 497, column 69 .* {message}"):
+        Index(rows, metric).search(queries)
+    assert outcomes == [False]
+
+
+def test_cells_are_kept_once_that_would_have_paid(outcomes, oracle):
+    rows, queries = oracle.make("normal", 900, 100)
+    index, truth = Index(rows), oracle.distances(queries, rows, "euclidean")
+    for _ in range(30):
+        oracle.assert_nearest(index.search(queries, 4), truth)
+    assert 2 < len(outcomes) < 20
+    assert index._parts[0].built
+
+
+def test_a_command_or_a_young_process_compiles_none(outcomes, monkeypatch, oracle):
+    rows, queries = oracle.make("normal", 900, 100)
+    monkeypatch.setattr(thrift, "one_job", True)
+    Index(rows).search(queries)
+    monkeypatch.setattr(thrift, "one_job", False)
+    monkeypatch.setattr(thrift, "spent", 0.0)
+    Index(rows).search(queries)
+    assert not outcomes
