@@ -35,6 +35,7 @@ from nearkin.search.simd import (
     entry,
     inline,
     inner,
+    interleave,
     larger,
     largest_of,
     load,
@@ -56,7 +57,7 @@ PER_STEP, ERROR, RADIUS, CLIPPED, FRAME_EXTRAS = range(5)
 # An aim is how a query's reach becomes a limit on scores, in one frame.
 PULL, SHIFT, ERRORS, AIM_SIZE = range(4)
 _SAMPLES, _CACHED_BYTES = 64, 2**18
-_TOGETHER = 8  # Rows whose codes are moved to their panel at once. No panel has fewer.
+_TOGETHER = 8  # Rows that `interleave` moves to their panel at once. No panel has fewer.
 # How much of the codes' range the bulk of a cell takes. The rest is for queries, which need less if cells overlap,
 # and more if they are unlike the rows.
 FILL, OVERLAPPING_FILL, UNLIKE_FILL = 0.6, 0.95, 0.15
@@ -201,22 +202,10 @@ def row_bytes_of(coding: Coding) -> int:
     return coding.columns * coding.code_bytes
 
 
-@inline
-def _interleave(waiting: Array, codes: Pointer, panel: int, lane_bytes: int) -> None:
-    for start in range(0, waiting.shape[1], lane_bytes):
-        for row in range(_TOGETHER):
-            lane = at(waiting, row * waiting.shape[1] + start)
-            copy_bytes(at(codes, start * panel + row * lane_bytes), lane, lane_bytes)
-
-
 @entry
 def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Array, biases: Array, spare: Any) -> None:
-    (origin, points, waiting, terms), columns, panel, lane_bytes = (
-        spare,
-        coding.columns,
-        coding.panel,
-        coding.lane_bytes,
-    )
+    origin, points, waiting, terms = spare
+    columns, panel, lane_bytes = coding.columns, coding.panel, coding.lane_bytes
     for cell in range((len(source.rows) + size - 1) // size):
         start, frame, point = cell * size, at(frames, cell * frames.shape[1]), at(points, 0)
         count = size if start + size < len(source.rows) else len(source.rows) - start
@@ -237,14 +226,7 @@ def _encode(coding: Coding, source: Source, size: int, frames: Array, codes: Arr
             first, place = row & -panel, row & panel - 1
             if row % _TOGETHER == _TOGETHER - 1 or row == start + count - 1:
                 own = at(codes, first * waiting.shape[1] + (place & -_TOGETHER) * lane_bytes)
-                if lane_bytes == 4:  # Each size gets a loop with nothing to decide.
-                    _interleave(waiting, own, panel, 4)
-                elif lane_bytes == 2:
-                    _interleave(waiting, own, panel, 2)
-                elif lane_bytes == 8:
-                    _interleave(waiting, own, panel, 8)
-                else:
-                    _interleave(waiting, own, panel, 1)
+                interleave(waiting, waiting.shape[1], lane_bytes, panel, own)
             for segment in range(len(terms)):
                 bias = at(biases, (first * len(terms) + segment * panel + place) * lane_bytes)
                 copy_bytes(bias, at(terms, segment), lane_bytes)

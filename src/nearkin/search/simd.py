@@ -233,8 +233,37 @@ def store(array: Any, offset: Any, lanes: Any) -> Any:
 
 @operation
 def copy_bytes(target: Any, source: Any, count: Any) -> Any:
-    """With a constant count, this is one load and one store."""
     return types.none, lambda builder, target, source, count: cgutils.raw_memcpy(builder, target, source, count, 1)
+
+
+def _transpose(builder: Any, source: Any, stride: Any, target: Any, step: Any, some: Any) -> None:
+    """Load `some` lanes from each of eight rows, and store each lane's eight values together."""
+    parts = [builder.load(address(builder, source, builder.mul(stride, I64(row)), some), align=1) for row in range(8)]
+    while half := len(parts) // 2:
+        count = parts[0].type.count
+        zipped = ir.VectorType(I32, 2 * count)([place // 2 + place % 2 * count for place in range(2 * count)])
+        parts = [builder.shuffle_vector(*pair, zipped) for pair in zip(parts[:half], parts[half:], strict=True)]
+    for lane in range(some.count):
+        eight = shuffle(builder, parts[0], range(8 * lane, 8 * lane + 8))
+        builder.store(eight, address(builder, target, builder.mul(step, I64(lane)), eight.type), align=1)
+
+
+@operation
+def interleave(rows: Any, row_bytes: Any, lane_bytes: Any, panel: Any, target: Any) -> Any:
+    """Copy eight rows, each a multiple of eight bytes, into a panel that is laid out as (lane, row of the panel)."""
+
+    def build(builder: Any, rows: Any, row_bytes: Any, lane_bytes: Any, panel: Any, target: Any) -> None:
+        long, step = builder.and_(row_bytes, I64(-32)), builder.mul(panel, lane_bytes)
+        for size in (1, 2, 4, 8):
+            with builder.if_then(builder.icmp_signed("==", lane_bytes, I64(size))):
+                for first, last, run in ((I64(0), long, 32), (long, row_bytes, 8)):
+                    with cgutils.for_range_slice(builder, first, last, I64(run)) as (start, _):
+                        source, to = builder.gep(rows, [start]), builder.gep(target, [builder.mul(start, panel)])
+                        _transpose(
+                            builder, source, row_bytes, to, step, ir.VectorType(ir.IntType(8 * size), run // size)
+                        )
+
+    return types.none, build
 
 
 @operation
