@@ -121,6 +121,7 @@ class _Job(Generic[Item, Result]):
         for busy in self.helping:
             with busy:
                 pass
+        del self.function  # A helper that has yet to wake holds this job, and must not keep the caller's data alive.
         if self.errors:
             raise self.errors[min(self.errors)]  # The one that a single thread would have met.
         return self.results

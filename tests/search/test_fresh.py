@@ -10,18 +10,28 @@ from nearkin.search.thrift import thrift
 
 @pytest.fixture
 def outcomes(monkeypatch):
-    """Whether each search that was tried with fresh cells was answered by them."""
-    seen, search = [], fresh.by_fresh_cells
+    """Whether each search that was tried with fresh cells was answered by them, in all its threads."""
+    seen, prepare = [], fresh.by_fresh_cells
+
+    def watched(*given):
+        def search(*asked):
+            if not (answered := prepare(*given)(*asked)):
+                seen[-1] = False
+            return answered
+
+        seen.append(True)
+        return search
+
     monkeypatch.setattr(thrift, "spent", 1e12)
     monkeypatch.setattr(thrift, "one_job", False)
-    monkeypatch.setattr(fresh, "by_fresh_cells", lambda *given: seen.append(search(*given)) or seen[-1])
+    monkeypatch.setattr(fresh, "by_fresh_cells", watched)
     return seen
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan", "chebyshev", "cosine", "sqeuclidean"])
 def test_every_shape_of_data(metric, outcomes, oracle):
     for seed, shape in enumerate(oracle.shapes):
-        values, last = oracle.make(shape, 600, (40, 53, 131)[seed % 3], seed)
+        values, last = oracle.make(shape, 600, (64, 77, 131)[seed % 3], seed)
         rows, queries = values[:501], np.vstack([last, values[501:]])
         found = Index(rows, metric).search(queries, (1, 10, 33)[seed % 4 % 3])
         oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
@@ -39,7 +49,7 @@ def test_every_kind_of_rows_and_queries(kept, outcomes, oracle):
     assert outcomes == [True] * 5
 
 
-@pytest.mark.parametrize(("count", "width", "asked"), [(9000, 20, 40), (200, 1100, 50), (300, 32, 2500), (40, 900, 99)])
+@pytest.mark.parametrize(("count", "width", "asked"), [(9000, 20, 40), (200, 1100, 50), (1100, 9, 2500), (40, 900, 99)])
 def test_several_cells_finer_codes_and_threads(count, width, asked, outcomes, oracle):
     values = oracle.make("normal", count + asked, width)[0]
     rows, queries = values[:count], values[count:]

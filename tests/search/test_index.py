@@ -15,7 +15,6 @@ from scipy.spatial.distance import cdist
 
 from nearkin import Index, NearkinError, distance, feedback, store
 from nearkin.search import identical, identical_rows
-from nearkin.search.thrift import thrift
 
 ROUTES = pytest.mark.parametrize(("route", "width"), [("plain", 4), ("tree", 3), ("cells", 20), ("sparse", 20)])
 
@@ -257,11 +256,8 @@ def test_identical_rows(rows, colliding):
 @pytest.mark.parametrize(
     "ask", [Index.search, Index.pairs, lambda index: index.within([[0, 0]], 9)], ids=["search", "pairs", "within"]
 )
-def test_a_dropped_index_frees_its_vectors_at_once(ask, monkeypatch):
-    monkeypatch.setattr(thrift, "spent", 1e12)
-    rows = np.random.default_rng(0).random((700, 2))
-    ask(Index(rows))  # Compiling leaves cycles that hold the caller's frames.
-    index = Index(rows)
+def test_a_dropped_index_frees_its_vectors_at_once(ask):
+    index = Index(np.random.default_rng(0).random((700, 2)))
     vectors = weakref.ref(index._parts[0].vectors)
     gc.disable()
     try:

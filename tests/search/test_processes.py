@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from importlib.util import find_spec
@@ -17,7 +18,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import nearkin
-from nearkin import Index, NearkinError
+from nearkin import Index, NearkinError, threads
 from nearkin.search.thrift import thrift
 from nearkin.threads import in_threads, single_blas, usable
 
@@ -52,6 +53,15 @@ def test_nested_calls_keep_order_context_and_the_cap():
     results = in_threads(lambda row: in_threads(innermost, range(4 * row, 4 * row + 4), 3), range(6), 3)
     assert [result for row in results for result in row] == [(item, "outer") for item in range(24)]
     assert 1 < max(most) <= 3
+
+
+def test_a_helper_that_comes_late_holds_none_of_the_data(monkeypatch):
+    late, data = [], np.arange(4)
+    monkeypatch.setattr(threads._shared, "start", late.extend)
+    assert in_threads(data.item, range(4), 2) == [0, 1, 2, 3]
+    data = weakref.ref(data)
+    assert data() is None
+    late.pop()()
 
 
 def test_the_first_error_is_raised():

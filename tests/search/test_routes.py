@@ -13,6 +13,7 @@ from nearkin import Index, NearkinError
 from nearkin.search import cells, part, partition, plan, sparse, vectors
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
+from nearkin.search.index import Neighbors
 from nearkin.search.part import Part
 from nearkin.search.thrift import thrift
 
@@ -254,6 +255,16 @@ def test_small_searches_take_any_kind_of_array(route, oracle):
     for wrong, message in ((queries[:, :2], "2 columns"), (queries * 1e200, "too large"), (queries[None], "2-D")):
         with pytest.raises(NearkinError, match=message):
             index.search(wrong, 3)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
+def test_a_plain_shortcut_shares_its_queries_among_threads(metric, oracle):
+    values = oracle.make("ties", 1801, 3)[0]
+    rows, queries = values[:300], values[300:]
+    part = Index(rows, metric)._parts[0]
+    oracle.assert_nearest(Neighbors(*part.shortcut(queries, 11)), oracle.distances(queries, rows, metric))
+    queries[-1, 2] = np.nan
+    assert part.shortcut(queries, 11) is None
 
 
 def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):

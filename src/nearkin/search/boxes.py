@@ -1,5 +1,6 @@
 """Boxes around leaves, nested eight to a box, and a walk that visits the leaves within reach, nearer boxes first."""
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -66,13 +67,25 @@ def nest(corners: Array) -> Boxes:
     groups = [-(-len(corners) // LANES)]
     while groups[-1] > 1:
         groups.append(-(-groups[-1] // LANES))
-    firsts, nested = np.cumsum([0, *groups[:-1]]), np.empty((sum(groups), *corners.shape[1:], LANES))
-    for level in np.split(nested, firsts[1:]):
-        level[-1] = [[np.inf], [-np.inf]]
-        for box in range(LANES):
-            level[: len(corners[box::LANES]), ..., box] = corners[box::LANES]
-        corners = np.stack([level[:, :, 0].min(axis=-1), level[:, :, 1].max(axis=-1)], axis=-1)
-    return Boxes(nested, firsts)
+    boxes = Boxes(np.empty((sum(groups), *corners.shape[1:], LANES)), np.array([0, *accumulate(groups[:-1])]))
+    _fill_levels(corners, *boxes)
+    return boxes
+
+
+@entry
+def _fill_levels(corners: Array, nested: Array, firsts: Array) -> None:
+    below, count = 0, len(corners)
+    for first in firsts:
+        for box in range(count + 7 & -LANES):
+            for column in range(corners.shape[1]):
+                low, high, inside = np.inf, -np.inf, at(nested, ((below + box) * corners.shape[1] + column) * 2 * LANES)
+                if box < count and not first:
+                    low, high = corners[box, column, 0], corners[box, column, 1]
+                elif box < count:
+                    low, high = smallest_of(load(inside, 0)), largest_of(load(inside, LANES))
+                nested[first + (box >> 3), column, 0, box & 7] = low
+                nested[first + (box >> 3), column, 1, box & 7] = high
+        below, count = first, count + 7 >> 3
 
 
 @inline

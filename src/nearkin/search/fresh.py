@@ -4,6 +4,7 @@ The queries are widened a few at a time, so they stay in the cache. Each thread 
 than waiting for another's.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,26 +20,23 @@ from nearkin.search.simd import shared
 from nearkin.search.sketch import Source, gather
 from nearkin.search.sweep import sweep_address
 from nearkin.search.tile import QUERIES, tile_for
-from nearkin.search.vectors import dense, is_readable, slices
-from nearkin.threads import in_threads
+from nearkin.search.vectors import dense, is_readable
 
 _TOGETHER = 6 * QUERIES
 
 
-def by_fresh_cells(metric: int, matrix: Array, threads: int, queries: Array, distances: Array, found: Array) -> bool:
-    """Fill in distances and rows, unless a query is not fit to ask or the filter proves blunt."""
-    norm, queries = norm_of(metric), queries if is_readable(queries) else dense(queries)
-    plan = rough_plan(matrix, len(matrix), norm)
+def by_fresh_cells(metric: int, matrix: Array) -> Callable[[Array, Array, Array], bool]:
+    """A function that fills in queries' distances and rows, unless one is not fit to ask or the filter proves blunt."""
+    plan = rough_plan(matrix, len(matrix), norm := norm_of(metric))
     coding = Coding.of(tile := tile_for(norm, plan.code_bytes), plan.sketch.width, projected=False, fill=plan.fill)
     # Plain tuples are quicker to pass than named ones.
     given = metric, (*coding,), plan.size, sweep_address(tile, QUERIES, coding.scoring), (*rows_of(matrix),)
 
-    def search(run: slice) -> bool:
-        return encode_and_scan(*given, (*rows_of(queries[run]),), distances[run], found[run])
+    def search(queries: Array, distances: Array, found: Array) -> bool:
+        asked = rows_of(queries if is_readable(queries) else dense(queries))
+        return encode_and_scan(*given, (*asked,), distances, found)
 
-    if threads == 1:
-        return search(slice(None))
-    return all(in_threads(search, slices(len(queries), -(-len(queries) // threads)), threads))
+    return search
 
 
 @shared

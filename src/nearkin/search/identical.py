@@ -53,10 +53,10 @@ def bring_together(matrix: Matrix, rows: Array) -> Array:
 def repeats_often(matrix: Matrix, rows: Array) -> bool:
     """Whether a row has, on average, more than a few twins. That is the birthday problem, so a small sample tells."""
     size = min(len(rows), 2 * int(len(rows) ** 0.5))
-    sample = rows[np.random.default_rng(0).choice(len(rows), size, replace=False)]
+    sample = rows[(_weights(np.arange(size)) >> np.uint64(1)).view(np.int64) % len(rows)]  # Quicker than a generator.
     hashes = np.sort(np.concatenate([_hashes(matrix, sample[run]) for run in _runs(matrix, size)]))
     twins = np.arange(size) - np.searchsorted(hashes, hashes)
-    return bool(twins.sum() * len(rows) > 3 * size**2)
+    return bool(twins.sum() * len(rows) > 3.5 * size**2)  # A row drawn twice accounts for a half.
 
 
 def _runs(matrix: Matrix, count: int) -> list[slice]:

@@ -10,22 +10,24 @@ from functools import partial
 
 import numpy as np
 
-from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, NO_SQUARES, Array, rows_of
+from nearkin.search.exact import COSINE, HAVERSINE, LANED_FROM, NO_SQUARES, Array
 from nearkin.search.metrics import Metric
-from nearkin.search.plain import General, Plain, plain_cost, room_to_compare
+from nearkin.search.plain import General, Plain, plain_cost
 from nearkin.search.points import Points, Route, points_of
-from nearkin.search.shortcuts import MOST_NEIGHBORS, by_tree, plainly
+from nearkin.search.shortcuts import MOST_NEIGHBORS, by_comparing, by_tree
 from nearkin.search.shortlist import Shortlist, room_for, shortlist_for
 from nearkin.search.simd import KINDS
 from nearkin.search.sphere import SPHERICAL
 from nearkin.search.thrift import thrift
 from nearkin.search.tile import sweep_cost
 from nearkin.search.tree import Tree
-from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable
-from nearkin.threads import Once, usable
+from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, readable, slices
+from nearkin.threads import Once, in_threads, usable
 
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
-_SMALL, _SMALL_FOR_TREE = 3e6, 40_000  # Searches that a second thread would hardly speed up.
+_SMALL_FOR_TREE, _SMALL_FOR_PLAIN, _SMALL_FOR_CELLS = 40_000, 1.2e7, 2.4e7  # Each takes a few milliseconds at most.
+_WORTH_A_THREAD = 1e6
+_FRESH_FROM, _MOST_CODING = 8, 3e6  # With fewer columns a tree does better, and threads should share more coding.
 _MOST_POINTS = 2**21
 _FIRST_ROWS = np.arange(2**12)
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
@@ -105,26 +107,33 @@ class Part:
         if built or code is None or code == HAVERSINE or is_sparse(self.vectors) or not is_readable(self.vectors):
             return False
         plain = plain_cost(self.count, self._width, count)
-        if not self._is_narrow() and (threads := self._threads_for_fresh_cells(plain, count, k)):
+        if effort := self._effort_with_fresh_cells(plain, count, k):
             from nearkin.search.fresh import by_fresh_cells
 
-            return by_fresh_cells(code, self.vectors, threads, queries, distances, rows)
-        if plain + 100 * k * count > _SMALL or self._pays(plain, count):
+            search = by_fresh_cells(code, self.vectors)
+        elif (effort := plain + 100 * k * count) < _SMALL_FOR_PLAIN and not self._pays(plain, count):
+            points = self._points(self) if code == COSINE else Points(self.vectors, NO_SQUARES)
+            search = partial(by_comparing, self._metric, points, self._rows)
+        else:
             return False
-        block = *rows_of(self.vectors), self._points(self).squares if code == COSINE else NO_SQUARES, self._rows
-        asked = points_of(queries.astype(np.float64, "C"), self._metric)
-        return plainly(code, *block, *room_to_compare(self.count, self._width, count), *asked, distances, rows)
+        if effort < 2 * _WORTH_A_THREAD:
+            return search(queries, distances, rows)
+        threads = min(usable(self._threads), int(effort / _WORTH_A_THREAD))
+        runs = slices(count, -(-count // threads))
+        return all(in_threads(lambda run: search(queries[run], distances[run], rows[run]), runs, threads))
 
-    def _threads_for_fresh_cells(self, plain: float, queries: int, k: int) -> int:
+    def _effort_with_fresh_cells(self, plain: float, queries: int, k: int) -> float:
         """Or 0, unless cells made for this search alone beat both the `plain` cost and cells that are kept."""
-        coding = self.count * (50 + 2.5 * self._width)
-        asking = queries * (300 + 5 * self._width + k * (80 + self._width / 4) + self.count * (0.5 + self._width / 80))
-        if thrift.one_job or coding + asking > plain or coding > _SMALL or asking > 8 * _SMALL:
+        if (width := self._width) < _FRESH_FROM or thrift.one_job or self._spent > self._building:
             return 0
-        if self._spent > self._building or not thrift.allows("fresh", "encode_and_scan", plain):
+        coding = self.count * (50 + 2.5 * width)
+        asking = queries * (300 + 5 * width + k * (80 + width / 4) + self.count * (0.5 + width / 80))
+        if 5e5 + coding + asking > plain or coding > _MOST_CODING or asking > _SMALL_FOR_CELLS:
+            return 0
+        if not thrift.allows("fresh", "encode_and_scan", plain):
             return 0
         self._spent += coding
-        return usable(self._threads) if asking > _SMALL / 2 else 1
+        return float(asking)
 
     def route(self, queries: int, k: float) -> Route:
         """The route for a search of this size, in which each query should find about `k` rows."""

@@ -4,14 +4,18 @@ Each fills in distances and rows, unless a query is not fit to ask, which the us
 a few at a time, with a shortlist on the stack. The arguments are plain arrays and numbers, the quickest to pass.
 """
 
+from typing import cast
+
 import numpy as np
 from numba import types
 
 from nearkin.search.boxes import Boxes
-from nearkin.search.exact import COSINE, HAVERSINE, Array, Rows
+from nearkin.search.exact import COSINE, HAVERSINE, Array, Rows, rows_of
 from nearkin.search.leaves import LEAF, lay_out
+from nearkin.search.metrics import Metric
 from nearkin.search.partition import descend
-from nearkin.search.plain import Block, compare
+from nearkin.search.plain import Block, compare, room_to_compare
+from nearkin.search.points import Points, points_of
 from nearkin.search.shortlist import Shortlist, room_for, settle
 from nearkin.search.simd import at, entry, inline, magnitude, root, stack_array
 from nearkin.search.sphere import MOST_LATITUDE, MOST_LONGITUDE, direction_of, place_of
@@ -38,8 +42,14 @@ def begin_anew(shortlist: Shortlist, starts: Array, first: int) -> None:
         shortlist.counts[place], shortlist.limits[place], starts[place] = 0, np.inf, (first + place) * shortlist.k
 
 
+def by_comparing(metric: Metric, points: Points, places: Array, queries: Array, distances: Array, found: Array) -> bool:
+    rows, asked = rows_of(points.matrix), points_of(queries.astype(np.float64, "C"), metric)
+    room = room_to_compare(len(places), rows.width, len(queries))
+    return _plainly(cast(int, metric.code), *rows, points.squares, places, *room, *asked, distances, found)
+
+
 @entry
-def plainly(
+def _plainly(
     metric: int,
     data: Array,
     kind: int,
