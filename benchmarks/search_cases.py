@@ -198,7 +198,10 @@ GROUPS = {
         "sift": partial(one_at_a_time, "sift", 100),
         "lidar": partial(one_at_a_time, "lidar", 2000),
     },
-    "500 rows": {name: partial(nearest, name, 500, rows=500) for name in ("fashion", "sift", "normal-16", "lidar")},
+    "500 rows": {
+        name: partial(nearest, name, 500, metric="cosine" if name == "sentences" else "euclidean", rows=500)
+        for name in ("fashion", "sentences", "sift", "covertype", "normal-16", "lidar")
+    },
     "Sparse cosine": {"words": partial(nearest, "words", 2000, metric="cosine")},
     "Awkward data": {
         "offset 1e9": partial(awkward, lambda rows, queries: (rows + 1e9, queries + 1e9)),

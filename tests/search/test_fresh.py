@@ -10,21 +10,11 @@ from nearkin.search.thrift import thrift
 
 @pytest.fixture
 def outcomes(monkeypatch):
-    """Whether each search that was tried with fresh cells was answered by them, in all its threads."""
-    seen, prepare = [], fresh.by_fresh_cells
-
-    def watched(*given):
-        def search(*asked):
-            if not (answered := prepare(*given)(*asked)):
-                seen[-1] = False
-            return answered
-
-        seen.append(True)
-        return search
-
+    """For each call of fresh cells, whether they gave the answer. A search makes one for each thread."""
+    seen, search = [], fresh.by_fresh_cells
     monkeypatch.setattr(thrift, "spent", 1e12)
     monkeypatch.setattr(thrift, "one_job", False)
-    monkeypatch.setattr(fresh, "by_fresh_cells", watched)
+    monkeypatch.setattr(fresh, "by_fresh_cells", lambda *given: seen.append(answered := search(*given)) or answered)
     return seen
 
 
@@ -33,9 +23,9 @@ def test_every_shape_of_data(metric, outcomes, oracle):
     for seed, shape in enumerate(oracle.shapes):
         values, last = oracle.make(shape, 600, (64, 77, 131)[seed % 3], seed)
         rows, queries = values[:501], np.vstack([last, values[501:]])
-        found = Index(rows, metric).search(queries, (1, 10, 33)[seed % 4 % 3])
+        found = Index(rows, metric, 1).search(queries, (1, 10, 33)[seed % 4 % 3])
         oracle.assert_nearest(found, oracle.distances(queries, rows, metric))
-    assert len(outcomes) == len(oracle.shapes) < 2 * sum(outcomes)
+    assert sum(outcomes) > len(oracle.shapes) / 2
 
 
 @pytest.mark.parametrize("kept", ["u1", "i1", "f2", "f4", "i8"])
@@ -49,18 +39,33 @@ def test_every_kind_of_rows_and_queries(kept, outcomes, oracle):
     assert outcomes == [True] * 5
 
 
-@pytest.mark.parametrize(("count", "width", "asked"), [(9000, 20, 40), (200, 1100, 50), (1100, 9, 2500), (40, 900, 99)])
+@pytest.mark.parametrize(
+    ("count", "width", "asked"),
+    [(9000, 20, 40), (200, 1100, 50), (1100, 9, 2500), (40, 900, 99), (900, 99, 43), (900, 99, 42)],
+)
 def test_several_cells_finer_codes_and_threads(count, width, asked, outcomes, oracle):
     values = oracle.make("normal", count + asked, width)[0]
     rows, queries = values[:count], values[count:]
     oracle.assert_nearest(Index(rows).search(queries, 2), oracle.distances(queries, rows, "euclidean"))
+    assert set(outcomes) == {True}
+
+
+def test_finer_codes_take_over_where_bytes_turn_blunt(outcomes, monkeypatch, oracle):
+    answered, scan = [], fresh.encode_and_scan
+    monkeypatch.setattr(fresh, "encode_and_scan", lambda *given: answered.append(scan(*given)) or answered[-1])
+    values = oracle.make("normal", 3300, 24)[0]
+    values[1::2] /= 30
+    rows, queries = values[:3000], np.vstack([values[3000::2] * 1.5, values[3001::2]])
+    oracle.assert_nearest(Index(rows, threads=1).search(queries, 5), oracle.distances(queries, rows, "euclidean"))
     assert outcomes == [True]
+    assert len(answered) == 2
+    assert min(answered) > 50
 
 
 def test_a_blunt_filter_is_given_up(outcomes, oracle):
     rows, queries = np.split(np.ones((700, 64)), [500])
     oracle.assert_nearest(Index(rows).search(queries, 3), oracle.distances(queries, rows, "euclidean"))
-    assert outcomes == [False]
+    assert set(outcomes) == {False}
 
 
 @pytest.mark.parametrize(("wrong", "message"), [(np.nan, "is nan"), (-np.inf, "is -inf"), (1e200, "too large")])
@@ -71,7 +76,7 @@ def test_an_unfit_query_is_explained(metric, wrong, message, outcomes, oracle):
     queries[497, 69] = wrong
     with pytest.raises(NearkinError, match=f"Row 497, column 69 .* {message}"):
         Index(rows, metric).search(queries)
-    assert outcomes == [False]
+    assert False in outcomes
 
 
 def test_cells_are_kept_once_that_would_have_paid(outcomes, oracle):

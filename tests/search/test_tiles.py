@@ -104,7 +104,7 @@ def test_each_tile_serves_fresh_cells(entry, monkeypatch, oracle):
     for count, width in ((700, 21), (150, 405)):
         rows, queries = oracle.make("structured", count, width)
         found = Neighbors(np.empty((20, 6)), np.empty((20, 6), np.int64))
-        assert fresh.by_fresh_cells(shape.norm, rows)(queries, *found)
+        assert fresh.by_fresh_cells(shape.norm, rows, queries, *found)
         oracle.assert_nearest(found, oracle.distances(queries, rows, METRICS[shape.norm]))
 
 

@@ -1,17 +1,16 @@
 """A small search of wide rows in one compiled call, from making rough cells to the answer. Nothing is kept.
 
 The queries are widened a few at a time, so they stay in the cache. Each thread makes its own codes, which is quicker
-than waiting for another's.
+than waiting for another's. If bytes let too many rows through, the remaining queries get 16-bit codes.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from nearkin.jit import kernel
 from nearkin.search.codes import FRAME_EXTRAS, Coding, encode
-from nearkin.search.exact import COSINE, Array, Rows, as_bytes, norm_of, rows_of, square_rows
+from nearkin.search.exact import COSINE, EUCLIDEAN, Array, Rows, as_bytes, norm_of, rows_of, square_rows
 from nearkin.search.plan import rough_plan
 from nearkin.search.scan import QUERY_BITS, Asked, Coded, room_for_codes, scan_cells, scratch_for
 from nearkin.search.shortcuts import are_fit, begin_anew
@@ -25,18 +24,19 @@ from nearkin.search.vectors import dense, is_readable
 _TOGETHER = 6 * QUERIES
 
 
-def by_fresh_cells(metric: int, matrix: Array) -> Callable[[Array, Array, Array], bool]:
-    """A function that fills in queries' distances and rows, unless one is not fit to ask or the filter proves blunt."""
-    plan = rough_plan(matrix, len(matrix), norm := norm_of(metric))
-    coding = Coding.of(tile := tile_for(norm, plan.code_bytes), plan.sketch.width, projected=False, fill=plan.fill)
-    # Plain tuples are quicker to pass than named ones.
-    given = metric, (*coding,), plan.size, sweep_address(tile, QUERIES, coding.scoring), (*rows_of(matrix),)
-
-    def search(queries: Array, distances: Array, found: Array) -> bool:
-        asked = rows_of(queries if is_readable(queries) else dense(queries))
-        return encode_and_scan(*given, (*asked,), distances, found)
-
-    return search
+def by_fresh_cells(metric: int, matrix: Array, queries: Array, distances: Array, found: Array) -> bool:
+    """Fill in distances and rows, unless a query is not fit to ask, or even the finest codes prove blunt."""
+    plan, done = rough_plan(matrix, len(matrix), norm := norm_of(metric)), 0
+    queries, finest = queries if is_readable(queries) else dense(queries), 2 if norm == EUCLIDEAN else 1
+    for code_bytes in range(plan.code_bytes, finest + 1):
+        coding = Coding.of(tile := tile_for(norm, code_bytes), plan.sketch.width, projected=False, fill=plan.fill)
+        cells = (*coding,), plan.size, sweep_address(tile, QUERIES, coding.scoring)  # Named tuples are slower to pass.
+        bearable = 4 * found.shape[1] + len(matrix) // (12 if code_bytes == finest else 128)
+        both = (*rows_of(matrix),), (*rows_of(queries[done:]),)
+        done += encode_and_scan(metric, *cells, bearable, *both, distances[done:], found[done:])
+        if done == len(queries):
+            return True
+    return False
 
 
 @shared
@@ -48,30 +48,39 @@ def _all_of(metric: int, matrix: Rows) -> Source:
 
 
 @shared
-def _widened(queries: Source, start: int, squares: Array, columns: int) -> Array:
-    some = Source(queries.matrix, squares, queries.rows[start : start + _TOGETHER])
-    vectors = np.empty((len(some.rows), columns))
-    gather(some, np.zeros(columns), 1.0, np.inf, vectors)
+def _widened(source: Source, columns: int) -> Array:
+    vectors = np.empty((len(source.rows), columns))
+    gather(source, np.zeros(columns), 1.0, np.inf, vectors)
     return vectors
 
 
 @kernel
 def encode_and_scan(
-    metric: int, coded_as: Any, size: int, sweep: int, matrix: Any, asked: Any, distances: Array, found: Array
-) -> bool:
-    """The filter is blunt if it passes more than one row in 32, beyond a few for each that is wanted."""
+    metric: int,
+    coded_as: Any,
+    size: int,
+    sweep: int,
+    bearable: int,
+    matrix: Any,
+    asked: Any,
+    distances: Array,
+    found: Array,
+) -> int:
+    """Gives the number of queries answered. It stops once more than a `bearable` number of rows pass for each."""
     coding, rows, queries = Coding(*coded_as), _all_of(metric, Rows(*matrix)), _all_of(metric, Rows(*asked))
     cells, width, k = -(-len(rows.rows) // size), rows.matrix.width, found.shape[1]
     frames, (codes, biases) = np.zeros((cells, coding.columns + FRAME_EXTRAS)), room_for_codes(coding, cells * size)
     encode(coding, rows, size, frames, codes, biases)
     coded = Coded(coding, rows.rows, size, frames, False, codes, biases, sweep, sweep)
     scratch, shortlist, passed = scratch_for(coded, _TOGETHER), shortlist_for(_TOGETHER, room_for(k), k, np.inf), 0
-    for start in range(0, len(found), _TOGETHER):
-        sketches = vectors = _widened(queries, start, queries.squares[:0], width)
-        if passed > start * (4 * k + len(rows.rows) // 32) or not are_fit(vectors):
-            return False
+    for stop in range(QUERIES, len(found) + _TOGETHER, _TOGETHER):  # Few go first, lest the filter be blunt.
+        start = max(0, stop - _TOGETHER)
+        these = queries.rows[start:stop]
+        sketches = vectors = _widened(Source(queries.matrix, queries.squares[:0], these), width)
+        if passed > start * bearable + 2 * len(rows.rows) or not are_fit(vectors):
+            return start
         if metric == COSINE or coding.columns != width:
-            sketches = _widened(queries, start, queries.squares, coding.columns)
+            sketches = _widened(Source(queries.matrix, queries.squares, these), coding.columns)
         whole, margins = as_bytes(metric, rows.matrix, vectors), np.zeros(len(vectors))
         some = Asked(vectors, queries.squares[start:], whole, sketches, 1.0, margins)
         starts, visits = np.empty(len(vectors), np.int64), np.empty(cells * len(vectors), np.int64)
@@ -83,4 +92,4 @@ def encode_and_scan(
             metric, rows.matrix, rows.squares, coded, some, scratch, visits, size, starts[:0], shortlist
         )
         settle(shortlist, starts[:0], starts, distances, found)
-    return True
+    return len(found)

@@ -7,6 +7,7 @@ makes its own, until keeping them would have paid. Costs are rough counts of pro
 
 from collections.abc import Callable
 from functools import partial
+from math import ceil
 
 import numpy as np
 
@@ -25,9 +26,10 @@ from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, 
 from nearkin.threads import Once, in_threads, usable
 
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
-_SMALL_FOR_TREE, _SMALL_FOR_PLAIN, _SMALL_FOR_CELLS = 40_000, 1.2e7, 2.4e7  # Each takes a few milliseconds at most.
-_WORTH_A_THREAD = 1e6
-_FRESH_FROM, _MOST_CODING = 8, 3e6  # With fewer columns a tree does better, and threads should share more coding.
+_SMALL_FOR_TREE, _SMALL_FOR_PLAIN = 40_000, 1.2e7
+_WORTH_A_THREAD, _LONGEST_CALL = 1e6, 5e7  # Ctrl-C is noticed between calls.
+_FRESH_FROM = 8  # With fewer columns, a tree does better.
+_MOST_CODING, _MOST_ASKING = 7e6, 5e8  # For fresh cells, which each call codes again.
 _MOST_POINTS = 2**21
 _FIRST_ROWS = np.arange(2**12)
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
@@ -110,7 +112,7 @@ class Part:
         if effort := self._effort_with_fresh_cells(plain, count, k):
             from nearkin.search.fresh import by_fresh_cells
 
-            search = by_fresh_cells(code, self.vectors)
+            search = partial(by_fresh_cells, code, self.vectors)
         elif (effort := plain + 100 * k * count) < _SMALL_FOR_PLAIN and not self._pays(plain, count):
             points = self._points(self) if code == COSINE else Points(self.vectors, NO_SQUARES)
             search = partial(by_comparing, self._metric, points, self._rows)
@@ -119,16 +121,18 @@ class Part:
         if effort < 2 * _WORTH_A_THREAD:
             return search(queries, distances, rows)
         threads = min(usable(self._threads), int(effort / _WORTH_A_THREAD))
-        runs = slices(count, -(-count // threads))
+        runs = slices(count, ceil(count / threads / ceil(effort / threads / _LONGEST_CALL)))
         return all(in_threads(lambda run: search(queries[run], distances[run], rows[run]), runs, threads))
 
     def _effort_with_fresh_cells(self, plain: float, queries: int, k: int) -> float:
         """Or 0, unless cells made for this search alone beat both the `plain` cost and cells that are kept."""
         if (width := self._width) < _FRESH_FROM or thrift.one_job or self._spent > self._building:
             return 0
-        coding = self.count * (50 + 2.5 * width)
-        asking = queries * (300 + 5 * width + k * (80 + width / 4) + self.count * (0.5 + width / 80))
-        if 5e5 + coding + asking > plain or coding > _MOST_CODING or asking > _SMALL_FOR_CELLS:
+        coding, sweeping = self.count * (50 + 2.5 * width), queries * self.count * (0.5 + width / 80)
+        asking = sweeping + queries * (300 + 5 * width + k * (80 + width / 4))
+        if 5e5 + coding + asking > plain or coding > _MOST_CODING or asking > _MOST_ASKING:
+            return 0
+        if sweeping > 1e6 * (10 + width):  # A plan would spare more than it cost.
             return 0
         if not thrift.allows("fresh", "encode_and_scan", plain):
             return 0
