@@ -6,6 +6,7 @@ import pytest
 from nearkin import Index, NearkinError
 from nearkin.search import fresh
 from nearkin.search.thrift import thrift
+from nearkin.threads import usable
 
 
 @pytest.fixture
@@ -48,6 +49,7 @@ def test_several_cells_finer_codes_and_threads(count, width, asked, outcomes, or
     rows, queries = values[:count], values[count:]
     oracle.assert_nearest(Index(rows).search(queries, 2), oracle.distances(queries, rows, "euclidean"))
     assert set(outcomes) == {True}
+    assert asked < 2500 or len(outcomes) >= min(2, usable(None))
 
 
 def test_finer_codes_take_over_where_bytes_turn_blunt(outcomes, monkeypatch, oracle):
@@ -59,20 +61,34 @@ def test_finer_codes_take_over_where_bytes_turn_blunt(outcomes, monkeypatch, ora
     oracle.assert_nearest(Index(rows, threads=1).search(queries, 5), oracle.distances(queries, rows, "euclidean"))
     assert outcomes == [True]
     assert len(answered) == 2
-    assert min(answered) > 50
+    assert min(answered) > 0
 
 
-def test_a_blunt_filter_is_given_up(outcomes, oracle):
-    rows, queries = np.split(np.ones((700, 64)), [500])
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_a_wild_query_is_put_off_and_then_answered(metric, outcomes, oracle):
+    values = oracle.make("normal", 6090, 40)[0]
+    rows, queries = values[:6000], values[6000:]
+    queries[50] *= 1e30
+    oracle.assert_nearest(Index(rows, metric, 1).search(queries, 5), oracle.distances(queries, rows, metric))
+    assert outcomes == [True]
+
+
+@pytest.mark.parametrize(("count", "distinct"), [(500, 1), (15_000, 30)])
+def test_repeated_rows_are_left_to_the_usual_way(count, distinct, outcomes, oracle):
+    rows, queries = np.split(oracle.make("normal", distinct, 40)[0][np.arange(count + 200) % distinct], [count])
     oracle.assert_nearest(Index(rows).search(queries, 3), oracle.distances(queries, rows, "euclidean"))
     assert set(outcomes) == {False}
 
 
-@pytest.mark.parametrize(("wrong", "message"), [(np.nan, "is nan"), (-np.inf, "is -inf"), (1e200, "too large")])
+@pytest.mark.parametrize(
+    ("dtype", "wrong", "message"),
+    [(dtype, wrong, f"is {wrong}") for dtype in ("f2", "f4", "f8") for wrong in (np.nan, -np.inf)]
+    + [("f8", 1e200, "too large")],
+)
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_an_unfit_query_is_explained(metric, wrong, message, outcomes, oracle):
+def test_an_unfit_query_is_explained(metric, dtype, wrong, message, outcomes, oracle):
     rows = oracle.make("normal", 500, 70)[0]
-    queries = rows.copy()
+    queries = rows.astype(dtype)
     queries[497, 69] = wrong
     with pytest.raises(NearkinError, match=f"Row 497, column 69 .* {message}"):
         Index(rows, metric).search(queries)

@@ -13,8 +13,8 @@ from nearkin import Index, NearkinError
 from nearkin.search import cells, part, partition, plan, sparse, vectors
 from nearkin.search.cells import Cells
 from nearkin.search.identical import Grouped
-from nearkin.search.index import Neighbors
 from nearkin.search.part import Part
+from nearkin.search.shortcuts import by_comparing
 from nearkin.search.thrift import thrift
 
 WIDTHS = {"plain": (3, 21), "tree": (2, 9), "cells": (5, 43), "sparse": (6, 43)}
@@ -258,13 +258,17 @@ def test_small_searches_take_any_kind_of_array(route, oracle):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan"])
-def test_a_plain_shortcut_shares_its_queries_among_threads(metric, oracle):
+def test_a_plain_shortcut_shares_its_queries_among_threads(metric, monkeypatch, oracle):
+    shares = []
+    monkeypatch.setattr(part, "usable", lambda _: 2)
+    monkeypatch.setattr(part, "by_comparing", lambda *given: shares.append(len(given[-1])) or by_comparing(*given))
     values = oracle.make("ties", 1801, 3)[0]
     rows, queries = values[:300], values[300:]
-    part = Index(rows, metric)._parts[0]
-    oracle.assert_nearest(Neighbors(*part.shortcut(queries, 11)), oracle.distances(queries, rows, metric))
+    oracle.assert_nearest(Index(rows, metric).search(queries, 11), oracle.distances(queries, rows, metric))
+    assert sorted(shares) == [750, 751]
     queries[-1, 2] = np.nan
-    assert part.shortcut(queries, 11) is None
+    with pytest.raises(NearkinError, match="Row 1500, column 2"):
+        Index(rows, metric).search(queries, 11)
 
 
 def test_wide_rows_climb_from_plain_through_rough_to_tuned(monkeypatch, oracle):

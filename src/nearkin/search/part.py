@@ -132,7 +132,7 @@ class Part:
         asking = sweeping + queries * (300 + 5 * width + k * (80 + width / 4))
         if 5e5 + coding + asking > plain or coding > _MOST_CODING or asking > _MOST_ASKING:
             return 0
-        if sweeping > 1e6 * (10 + width):  # A plan would spare more than it cost.
+        if sweeping > (self._building if self._is_narrow() else 1e6 * (10 + width)):  # Pruning could spare more.
             return 0
         if not thrift.allows("fresh", "encode_and_scan", plain):
             return 0

@@ -38,11 +38,11 @@ def rough_plan(matrix: Array, count: int, norm: int) -> Plan:
     """The quickest to build, for so many of the rows. Cells that are never skipped are best large."""
     width, room = matrix.shape[1], 1 << max(6, (count - 1).bit_length())
     columns, finest = Columns(-(-width // LANES) * LANES, _NONE), _finest(matrix, count, norm)
-    if width > 1024:  # Each further cell would mean rounding the queries again, and more rows to measure.
+    if width > 1024 and finest == 2:  # Such codes are fine enough for one frame, and large cells leave fewer checks.
         return Plan(columns, min(room, _LARGEST), finest, True, OVERLAPPING_FILL)
     # Among few rows, the checks that finer codes spare are worth the longer sweep. Heavy tails need them.
     code_bytes = finest if count <= 1024 and matrix.itemsize > 1 else 1
-    return Plan(columns, min(room, largest_cell(width)), code_bytes, False, OVERLAPPING_FILL)
+    return Plan(columns, min(room, max(1024, largest_cell(width))), code_bytes, False, OVERLAPPING_FILL)
 
 
 def _finest(matrix: Array, count: int, norm: int) -> int:

@@ -226,13 +226,13 @@ def scan_cells(
 ) -> int:
     """Seat some of a cell's visitors in tiles, sweep the cell, and measure the rows that pass.
 
-    A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`. Gives the number that
-    passed in the others.
+    A visit in which more than `blunt` rows pass is not made; their number goes in `put_off`. Gives the number of rows
+    measured.
     """
     coding, row_bytes, size, k, visit = coded.coding, scratch.codes.shape[1], coded.size, shortlist.k, 0
     seats, places, limits = scratch_ints(), scratch_ints(), scratch_ints()
     found, counts, cutoffs = scratch_ints(), scratch_ints(), scratch_floats()
-    passed = 0
+    measured = 0
     while visit < len(visits):
         cell, seated = visits[visit] >> QUERY_BITS, 0
         frame, rows = at(coded.frames, cell * coded.frames.shape[1]), at(coded.rows, cell * size)
@@ -275,37 +275,38 @@ def scan_cells(
                         cutoffs[seat] = ceiling = cutoff(at(scratch.scores, seat * size), INT32, count, k)
                         counts[seat], filled = _choose(scratch, seat, words, count, floor, ceiling)
                     _list_chosen(scratch, seat, rows, filled, counts[seat], matrix, squares)
-                    passed += counts[seat]
                 for seat in range(first, last):
                     visitor = visits[seats[seat]] & QUERY_MASK, coding, frame, at(scratch.aims, places[seat] * AIM_SIZE)
                     listed = _listed(scratch, seat), counts[seat], limits[seat]
-                    limits[seat] = _offer_listed(metric, matrix, squares, asked, visitor, listed, shortlist)
+                    limits[seat], more = _offer_listed(metric, matrix, squares, asked, visitor, listed, shortlist)
+                    measured += more
             while words:
                 for seat in range(first, first + QUERIES):
                     at(scratch.masks, seat * size >> 6)[lowest_bit(words)] = 0
                 words &= words - 1
-    return passed
+    return measured
 
 
 @inline
 def _offer_listed(
     metric: int, matrix: Rows, squares: Array, asked: Asked, visitor: Any, listed: Any, shortlist: Shortlist
-) -> int:
-    """Measure and offer a query's listed rows, if their scores are still within its falling limit. Gives that limit."""
+) -> tuple[int, int]:
+    """Measure and offer a query's listed rows that are still within its falling limit. Gives that, and how many."""
     (query, coding, frame, aim), ((scores, rows), count, limit), k, ahead = visitor, listed, shortlist.k, _AHEAD - 1
+    measured = 0
     if count - 6 - (k >> 2) > k:
         arrange(scores, rows, count, k - 1, k)
     for place in range(count):
         if scores[place] > limit or not allows(shortlist, rows[place]):
             continue
-        ahead += 1
+        ahead, measured = ahead + 1, measured + 1
         while ahead < count and scores[ahead] > limit:
             ahead += 1
         row, later = rows[place], rows[ahead if ahead < count else place]
         offer(shortlist, query, _measure(metric, matrix, squares, row, asked, query, later), row)
         if tighten(shortlist, query, 0 if place == k - 1 else 1 + (k >> 2)):
             limit = int(score_limit(coding, frame, aim, _reach(metric, asked, query, shortlist)))
-    return limit
+    return limit, measured
 
 
 @inline

@@ -1,7 +1,7 @@
 """Small searches, whole, in one compiled call. Otherwise the calls around the work would cost more than the work.
 
 Each fills in distances and rows, unless a query is not fit to ask, which the usual way then explains. The queries go
-a few at a time, with a shortlist on the stack. The arguments are plain arrays and numbers, the quickest to pass.
+one or a few at a time, with a shortlist on the stack. The arguments are plain arrays and numbers, the quickest to pass.
 """
 
 from typing import cast
