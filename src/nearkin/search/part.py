@@ -29,7 +29,7 @@ _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be 
 _SMALL_FOR_TREE, _SMALL_FOR_PLAIN = 40_000, 1.2e7
 _WORTH_A_THREAD, _LONGEST_CALL = 1e6, 5e7  # Ctrl-C is noticed between calls.
 _FRESH_FROM = 8  # With fewer columns, a tree does better.
-_MOST_CODING, _MOST_ASKING = 7e6, 5e8  # For fresh cells, which each call codes again.
+_MOST_CODING, _MOST_ASKING = 7e6, 5e8  # With fresh cells.
 _MOST_POINTS = 2**21
 _FIRST_ROWS = np.arange(2**12)
 _ROW, _FLOATS = np.dtype(np.int64), {np.dtype(np.float32), np.dtype(np.float64)}
@@ -109,35 +109,38 @@ class Part:
         if built or code is None or code == HAVERSINE or is_sparse(self.vectors) or not is_readable(self.vectors):
             return False
         plain = plain_cost(self.count, self._width, count)
-        if effort := self._effort_with_fresh_cells(plain, count, k):
+        if costs := self._costs_afresh(plain, count, k):
             from nearkin.search.fresh import by_fresh_cells
 
-            search = partial(by_fresh_cells, code, self.vectors)
-        elif (effort := plain + 100 * k * count) < _SMALL_FOR_PLAIN and not self._pays(plain, count):
-            points = self._points(self) if code == COSINE else Points(self.vectors, NO_SQUARES)
-            search = partial(by_comparing, self._metric, points, self._rows)
-        else:
+            coding, asking = costs
+            answered = self._in_runs(partial(by_fresh_cells, code, self.vectors), asking, queries, distances, rows)
+            self._spent += coding * answered
+            return answered
+        if (effort := plain + 100 * k * count) > _SMALL_FOR_PLAIN or self._pays(plain, count):
             return False
-        if effort < 2 * _WORTH_A_THREAD:
-            return search(queries, distances, rows)
-        threads = min(usable(self._threads), int(effort / _WORTH_A_THREAD))
-        runs = slices(count, ceil(count / threads / ceil(effort / threads / _LONGEST_CALL)))
-        return all(in_threads(lambda run: search(queries[run], distances[run], rows[run]), runs, threads))
+        points = self._points(self) if code == COSINE else Points(self.vectors, NO_SQUARES)
+        return self._in_runs(partial(by_comparing, self._metric, points, self._rows), effort, queries, distances, rows)
 
-    def _effort_with_fresh_cells(self, plain: float, queries: int, k: int) -> float:
-        """Or 0, unless cells made for this search alone beat both the `plain` cost and cells that are kept."""
+    def _in_runs(self, search: Callable[..., bool], effort: float, *arrays: Array) -> bool:
+        if effort < 2 * _WORTH_A_THREAD:
+            return search(*arrays)
+        count, threads = len(arrays[0]), min(usable(self._threads), int(effort / _WORTH_A_THREAD))
+        runs = slices(count, ceil(count / threads / ceil(effort / threads / _LONGEST_CALL)))
+        return all(in_threads(lambda run: search(*(array[run] for array in arrays)), runs, threads))
+
+    def _costs_afresh(self, plain: float, queries: int, k: int) -> tuple[float, float] | None:
+        """Of coding and of asking, if cells made for this search alone beat both the `plain` cost and kept ones."""
         if (width := self._width) < _FRESH_FROM or thrift.one_job or self._spent > self._building:
-            return 0
+            return None
         coding, sweeping = self.count * (50 + 2.5 * width), queries * self.count * (0.5 + width / 80)
         asking = sweeping + queries * (300 + 5 * width + k * (80 + width / 4))
-        if 5e5 + coding + asking > plain or coding > _MOST_CODING or asking > _MOST_ASKING:
-            return 0
+        if 5e5 + coding + asking > plain or asking > _MOST_ASKING:
+            return None
+        if coding > min(2e6 + asking / 4, _MOST_CODING):  # Each call codes again, and in vain if the filter is blunt.
+            return None
         if sweeping > (self._building if self._is_narrow() else 1e6 * (10 + width)):  # Pruning could spare more.
-            return 0
-        if not thrift.allows("fresh", "encode_and_scan", plain):
-            return 0
-        self._spent += coding
-        return float(asking)
+            return None
+        return (coding, asking) if thrift.allows("fresh", "encode_and_scan", plain) else None
 
     def route(self, queries: int, k: float) -> Route:
         """The route for a search of this size, in which each query should find about `k` rows."""
