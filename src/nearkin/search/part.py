@@ -26,7 +26,7 @@ from nearkin.search.vectors import Matrix, dense, is_readable, is_sparse, pick, 
 from nearkin.threads import Once, in_threads, usable
 
 _BEFORE_SHORTCUT = 10  # Small searches of a tree: its shortcut, too, has to be compiled.
-_SMALL_FOR_TREE, _SMALL_FOR_PLAIN = 40_000, 1.2e7
+_SMALL, _SMALL_FOR_CACHED, _SMALL_FOR_TREE = 3e6, 1.2e7, 40_000  # The most that a shortcut takes on.
 _WORTH_A_THREAD, _LONGEST_CALL = 1e6, 5e7  # Ctrl-C is noticed between calls.
 _FRESH_FROM = 8  # With fewer columns, a tree does better.
 _MOST_CODING, _MOST_ASKING = 7e6, 5e8  # With fresh cells.
@@ -116,7 +116,8 @@ class Part:
             answered = self._in_runs(partial(by_fresh_cells, code, self.vectors), asking, queries, distances, rows)
             self._spent += coding * answered
             return answered
-        if (effort := plain + 100 * k * count) > _SMALL_FOR_PLAIN or self._pays(plain, count):
+        effort = plain + 100 * k * count
+        if effort > (_SMALL_FOR_CACHED if self.vectors.size <= 2**16 else _SMALL) or self._pays(plain, count):
             return False
         points = self._points(self) if code == COSINE else Points(self.vectors, NO_SQUARES)
         return self._in_runs(partial(by_comparing, self._metric, points, self._rows), effort, queries, distances, rows)
