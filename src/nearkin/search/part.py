@@ -90,14 +90,16 @@ class Part:
         if queries.ndim != 2:
             return self.shortcut(queries[None], k) if queries.ndim == 1 else None
         count, width = queries.shape
-        if width != self._width or not 0 < k <= self._most_neighbors or queries.dtype not in KINDS or not count:
+        if width != self._width or not 0 < k <= self._most_neighbors:
+            return None
+        ready = queries.dtype in _FLOATS and queries.flags.carray  # Each other kind would compile another copy.
+        if not (ready or queries.dtype in KINDS):
             return None
         distances, rows = np.empty((count, k)), np.empty((count, k), _ROW)
         if self._by_tree and count * (k + 50) < _SMALL_FOR_TREE:
-            ready = queries.dtype in _FLOATS and queries.flags.carray  # Each other kind would compile another copy.
             found = self._by_tree(queries if ready else queries.astype(np.float64, "C"), distances, rows)
         else:
-            found = self._whole(queries, distances, rows)
+            found = count > 0 and self._whole(queries, distances, rows)
         return (distances, rows) if found else None
 
     def _whole(self, queries: Array, distances: Array, rows: Array) -> bool:
