@@ -59,13 +59,11 @@ class Metric:
         return found
 
 
-_USUAL = {name: Metric(name, {}, code) for name, code in _TUNED.items() if name != "haversine"}
+_READY = {name: Metric(name, {}, code) for name, code in _TUNED.items()}
 
 
 def metric_for(name: MetricName, options: dict[str, Any], vectors: Matrix) -> Metric:
     """The metric that the caller means, with whatever it estimates from data estimated once, from `vectors`."""
-    if type(name) is str and name in _USUAL and not options:
-        return _USUAL[name]
     if callable(name):
         return Metric(name, options, None)
     if not isinstance(name, str):
@@ -84,7 +82,7 @@ def metric_for(name: MetricName, options: dict[str, Any], vectors: Matrix) -> Me
             f"columns and {sorted(options) or 'no parameters'}."
         )
     if name in _TUNED and not options:
-        return Metric(name, {}, _TUNED[name])
+        return _READY[name]
     return _general(name, options, vectors)
 
 

@@ -20,7 +20,6 @@ from nearkin.threads import in_threads, single_blas
 
 _MOST_FLAGS, _QUERIES_FOR_FLAGS = 32, 5000  # Fewer queries would not repay the wider boxes.
 _FLAGS_GAIN = 50  # Asked of the estimate, since boxes see only part of what flags do.
-_NONE = np.arange(0)
 _PROBED, _FITTED = 768, 1536
 _LARGEST = 4096  # Rows in a cell: a bit for each word of 64 must fit one word.
 _THINNED, _MANY_MORE = 32, 3000  # The probes are also compared with one row in so many, if that makes so many.
@@ -37,7 +36,7 @@ class Plan(NamedTuple):
 def rough_plan(matrix: Array, count: int, norm: int) -> Plan:
     """The quickest to build, for so many of the rows. Cells that are never skipped are best large."""
     width, room = matrix.shape[1], 1 << max(6, (count - 1).bit_length())
-    columns, finest = Columns(-(-width // LANES) * LANES, _NONE), _finest(matrix, count, norm)
+    columns, finest = Columns.of_width(width, leading=0), _finest(matrix, count, norm)
     if width > 1024 and finest == 2:  # Such codes are fine enough for one frame, and large cells leave fewer checks.
         return Plan(columns, min(room, _LARGEST), finest, True, OVERLAPPING_FILL)
     # Among few rows, the checks that finer codes spare are worth the longer sweep. Heavy tails need them.

@@ -31,6 +31,7 @@ from nearkin.search.vectors import some_of
 from nearkin.threads import single_blas
 
 LEADING = 16
+_FIRST = np.arange(LEADING)
 _CLIP = 1e15  # Keeps float32 products finite. Clipping, too, brings no two points further apart.
 
 
@@ -76,8 +77,8 @@ class Columns(NamedTuple):
     flags: Flags | None = None
 
     @classmethod
-    def of_width(cls, width: int) -> "Columns":
-        return cls(-(-width // LANES) * LANES, np.arange(min(width, LEADING)))
+    def of_width(cls, width: int, leading: int = LEADING) -> "Columns":
+        return cls(-(-width // LANES) * LANES, _FIRST[: min(width, leading)])
 
     def working(self) -> AbstractContextManager[None]:
         return nullcontext()
